@@ -1,0 +1,1 @@
+"""Keys and values as Arrow tables: their layout, equality, hashing and order."""

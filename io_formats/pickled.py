@@ -1,0 +1,40 @@
+"""The column type of Python objects that Arrow has no type for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import cloudpickle
+import pyarrow as pa
+
+
+class PickledType(pa.ExtensionType):
+    """One pickle per cell. Arrow never loads them; only `unpickle_cells` does."""
+
+    def __init__(self) -> None:
+        super().__init__(pa.large_binary(), "io_formats.pickle")
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type: pa.DataType, serialized: bytes) -> PickledType:
+        return cls()
+
+    def __hash__(self) -> int:
+        return hash(self.extension_name)
+
+
+PICKLED = PickledType()
+pa.register_extension_type(PICKLED)
+
+
+def pickle_cells(cells: Iterable[Any]) -> pa.Array:
+    pickles = [None if cell is None else cloudpickle.dumps(cell) for cell in cells]
+    return pa.ExtensionArray.from_storage(PICKLED, pa.array(pickles, pa.large_binary()))
+
+
+def unpickle_cells(column: pa.ChunkedArray) -> list[Any]:
+    pickles = (cell for chunk in column.chunks for cell in chunk.storage.to_pylist())
+    return [None if cell is None else cloudpickle.loads(cell) for cell in pickles]

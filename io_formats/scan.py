@@ -1,0 +1,173 @@
+"""Reading many files as one table with one shape, whatever their format."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from io_formats.errors import FormatError, SchemaError, WrongGuess, nearest
+from io_formats.files import File
+from io_formats.pickled import PICKLED
+from io_formats.protocol import InputFormat, Report, Request, Split
+from io_formats.schema import conform, unite_names
+from io_formats.shape import Column, Shape, nulls_matter
+
+_SAMPLE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One input, planned. While `guessing`, `read` may raise `WrongGuess`.
+
+    Then `survey` every split, and read again with the scan that `revised` returns.
+    """
+
+    format: InputFormat
+    files: Sequence[File] = field(repr=False)
+    shape: Shape
+    spellings: Mapping[str, Mapping[str, str]] = field(repr=False)
+    """By path: a file's own names for the columns that the input spells otherwise."""
+    sampled: bool = False
+    """Whether the shape's nulls and categories rest on the first rows."""
+
+    @classmethod
+    def of(cls, files: Sequence[File], format: InputFormat) -> Scan:
+        wanted = [file for file in files if format.wants(file)]
+        # With every file ruled out, the first still tells the columns.
+        format = format.for_input(wanted or files[:1])
+        return replace(cls._planned(wanted or files[:1], format), files=wanted)._sampled()
+
+    @classmethod
+    def _planned(cls, files: Sequence[File], format: InputFormat) -> Scan:
+        with ThreadPoolExecutor(8) as pool:
+            answers = list(pool.map(lambda file: (format.schema(file), format.nulls(file)), files))
+        united_names = unite_names(schema.names for schema, _ in answers)
+        shapes, spellings, unsure = [], {}, set()
+        for file, (schema, nulls), names in zip(files, answers, united_names, strict=True):
+            own = Shape.declared(schema, nulls or ())
+            if len(own.columns) < len(names):
+                raise FormatError(f"{file} has two columns of one name: {schema.names}")
+            columns = dict(zip(names, own.columns.values(), strict=True))
+            if names != schema.names:
+                spellings[file.path] = dict(zip(names, schema.names, strict=True))
+            if nulls is None:
+                unsure.update(name for name, column in columns.items() if nulls_matter(column.type))
+            if format.source_column in columns:
+                raise SchemaError(f"source_column {format.source_column!r} is a column of {file}")
+            for name, value in _constants(file, format).items():
+                columns[name] = Column(value.type, nulls=not value.is_valid)
+            shapes.append((str(file), Shape(columns)))
+        shape = Shape.unite(shapes)
+        if format.columns is not None:
+            source = [format.source_column] if format.source_column else []
+            shape = _select(shape, [*format.columns, *source], files[0])
+        _refuse_pickles(shape, format, files[0])
+        sampled = any(
+            name in unsure or pa.types.is_dictionary(column.type)
+            for name, column in shape.columns.items()
+        )
+        return cls(format, files, shape, spellings, sampled)
+
+    def _sampled(self) -> Scan:
+        if not self.sampled:
+            return self
+        splits = (split for file in self.files for split in self.format.splits(file, _SAMPLE_BYTES))
+        first = next(
+            (t for split in splits for t in self._read(split, Report(), _SAMPLE_BYTES)), None
+        )
+        return self if first is None else self._with_facts([Shape.of(first)])
+
+    def _with_facts(self, seen: Sequence[Shape]) -> Scan:
+        shapes = [self.shape, *seen]
+        return replace(self, shape=Shape.unite(("the input", shape) for shape in shapes))
+
+    @property
+    def guessing(self) -> bool:
+        return self.sampled or self.format.guessing
+
+    def narrowed(self, columns: Sequence[str]) -> Scan:
+        """The same input with only these of its columns."""
+        return replace(self, shape=self.shape.select(columns))
+
+    def splits(self, size: int) -> list[Split]:
+        return [split for file in self.files for split in self.format.splits(file, size)]
+
+    def read(self, split: Split, report: Report, batch_bytes: int) -> Iterator[pa.Table]:
+        """The split's rows in the input's shape, in tables that are never empty."""
+        for table in self._read(split, report, batch_bytes):
+            if not self.shape.fits(table):
+                if self.guessing:
+                    raise WrongGuess(f"{split.file} has nulls or categories that no sample had")
+                raise FormatError(f"{split.file} changed while it was read, or misstates its nulls")
+            yield self.shape.conform(table)
+
+    def _read(self, split: Split, report: Report, batch_bytes: int) -> Iterator[pa.Table]:
+        schema, constants = self.shape.schema, _constants(split.file, self.format)
+        spelling = self.spellings.get(split.file.path, {})
+        stored = [column for column in schema if column.name not in constants]
+        wanted = pa.schema(
+            column.with_name(spelling.get(column.name, column.name)) for column in stored
+        )
+        for table in self.format.read(split, Request(wanted, batch_bytes, report)):
+            if not (rows := len(table)):
+                continue
+            try:
+                table = conform(table, wanted)
+                if spelling:
+                    table = table.rename_columns([column.name for column in stored])
+                for name in constants.keys() & self.shape.columns.keys():
+                    table = table.append_column(name, pa.repeat(constants[name], rows))
+                table = conform(table, schema)
+            except SchemaError as error:
+                raise SchemaError(f"{split.file}: {error}") from None
+            yield table
+
+    def survey(self, split: Split, batch_bytes: int) -> Any:
+        if self.format.guessing:
+            return self.format.survey(split, batch_bytes)
+        tables = self._read(split, Report(), batch_bytes)
+        seen = [Shape.of(table) for table in tables]
+        return self._with_facts(seen).shape
+
+    def revised(self, findings: Sequence[tuple[Split, Any]]) -> Scan:
+        if not self.format.guessing:
+            return replace(self._with_facts([shape for _, shape in findings]), sampled=False)
+        scan = self._planned(self.files, self.format.revised(findings))
+        return scan.narrowed(list(self.shape.columns))._sampled()
+
+    def conclude(self, reports: Sequence[tuple[Split, Report]]) -> dict[str, Any]:
+        """Plain data on what was read, given the report of every split in order."""
+        counts: Counter[str] = Counter()
+        for _, report in reports:
+            counts.update(report.counts)
+        known = {"format": self.format.name, "files": len(self.files), **counts}
+        return known | self.format.conclude(reports)
+
+
+def _constants(file: File, format: InputFormat) -> dict[str, pa.Scalar]:
+    """The columns that come from a file's path."""
+    source = {format.source_column: pa.scalar(str(file))} if format.source_column else {}
+    return {**file.partition, **source}
+
+
+def _select(shape: Shape, names: Sequence[str], file: File) -> Shape:
+    known, wanted = unite_names([list(shape.columns), names])
+    for name in wanted:
+        if name not in shape.columns:
+            raise SchemaError(f"{file} has no column {name!r}. {nearest(name, known)}")
+    return shape.select(wanted)
+
+
+def _refuse_pickles(shape: Shape, format: InputFormat, file: File) -> None:
+    for name, column in shape.columns.items():
+        if column.type == PICKLED and not getattr(format, "allow_pickle", False):
+            raise FormatError(
+                f"Column {name!r} of {file} holds pickled Python objects, and loading them can run "
+                "any code. If you trust it, read it with "
+                "make_input_format('native', allow_pickle=True)."
+            )
