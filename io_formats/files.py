@@ -22,8 +22,8 @@ class File:
     """Changes whenever the file does: its time of change, or its ETag."""
     partition: Mapping[str, pa.Scalar] = field(default_factory=dict, compare=False)
     """The typed values that its Hive folders give to all its rows."""
-    checksum: str | None = field(default=None, compare=False)
-    """What a manifest says of its bytes."""
+    folder: str | None = field(default=None, compare=False)
+    """The folder whose whole listing gave this file; None if it was named or matched."""
 
     def __str__(self) -> str:
         if isinstance(self.fs, LocalFileSystem):

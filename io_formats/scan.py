@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from io_formats.errors import FormatError, SchemaError, WrongGuess, nearest
 from io_formats.files import File
+from io_formats.input_format import InputFormat, Report, Request, Split
 from io_formats.pickled import PICKLED
-from io_formats.protocol import InputFormat, Report, Request, Split
 from io_formats.schema import conform, unite_names
 from io_formats.shape import Column, Shape, nulls_matter
 

@@ -1,17 +1,16 @@
-"""The contract between a format and the code that lists, reads and writes for it.
+"""The contract of a format that reads.
 
 A format is a frozen, keyword-only dataclass whose fields are its options. Listing, compression,
-partition folders, the union of schemas and the commit are not its business.
+partition folders and the union of schemas are not its business.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
@@ -103,41 +102,3 @@ class InputFormat(ABC):
     def conclude(self, reports: Sequence[tuple[Split, Report]]) -> dict[str, Any]:
         """Called once after every split was read. Returns plain data for the job's stats."""
         return {}
-
-
-@dataclass(frozen=True, kw_only=True)
-class OutputFormat(ABC):
-    """Writes files. Only `writer` is required."""
-
-    name: ClassVar[str]
-    suffixes: ClassVar[tuple[str, ...]] = ()
-
-    partition_by: str | Sequence[str] | None = None
-    max_rows_per_file: int | None = None
-    schema: pa.Schema | None = None
-
-    @abstractmethod
-    def writer(
-        self, sink: BinaryIO, schema: pa.Schema
-    ) -> AbstractContextManager[Callable[[pa.Table], None]]:
-        """A context that gives a function to write tables of `schema`; it leaves `sink` open.
-
-        With no call of that function the result is a readable file without rows.
-        """
-
-    def for_path(self, path: str) -> Self:
-        """This format with what the name of a one-file output implies, such as tabs for `.tsv`."""
-        return self
-
-    @property
-    def suffix(self) -> str:
-        """How the names of parts end. With `.gz` or its kin, `sink` compresses."""
-        return self.suffixes[0]
-
-    def reader(self, schema: pa.Schema) -> InputFormat | None:
-        """The format that reads back what was written with `schema`, with the same values."""
-        return None
-
-    def continuation(self) -> Self | None:
-        """The format of rows whose bytes may be appended to a file of this one, if there is one."""
-        return None

@@ -1,0 +1,1 @@
+"""Formats whose files state their own types."""
