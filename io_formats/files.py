@@ -2,20 +2,115 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import io
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import fsspec
 import pyarrow as pa
 from fsspec import AbstractFileSystem
-from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
+
+from io_formats.compression import compressed, decompressed, split_compression
+from io_formats.errors import FormatError
+
+__all__ = ["File", "compressed", "describe", "locate", "redacted"]
+
+_URL = re.compile(r"((?:[A-Za-z]\w+::)*)([A-Za-z][\w+.-]+)://")
+# A password may hold slashes; digits and then a slash are a port.
+_USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*@|[^/:\s]*:(?!\d*/)\S*@)")
+_WEB_QUERY = re.compile(r"(https?://[^?\s]*)\?\S*", re.IGNORECASE)
+_EXTRAS = {"s3": "s3", "s3a": "s3", "hdfs": "hdfs", "viewfs": "hdfs"}
+_READ_AHEAD = 1 << 16
+_STREAM_READ_AHEAD = 8 << 20
 
 
-@dataclass(frozen=True)
+def redacted(text: str) -> str:
+    """The text without the user, password and web query of any URL in it.
+
+    >>> redacted("https://me:secret@host/a.csv?token=secret")
+    'https://host/a.csv'
+    """
+    return _WEB_QUERY.sub(r"\1", _USER_INFO.sub("", text))
+
+
+def describe(fs: AbstractFileSystem, path: str) -> str:
+    """A path as messages name it: a local path, or a URL without credentials."""
+    return path if isinstance(fs, LocalFileSystem) else redacted(fs.unstrip_protocol(path))
+
+
+def is_web(path: str) -> bool:
+    return path.startswith(("http://", "https://"))
+
+
+@contextmanager
+def hiding_credentials(path: str) -> Iterator[None]:
+    """Libraries repeat a URL in their errors. If it holds credentials, pass on only the kind."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, FormatError) or redacted(path) == path:
+            raise
+        kind = type(error) if isinstance(error, FileNotFoundError | PermissionError) else OSError
+        raise kind(f"Cannot reach {redacted(path)}: {type(error).__name__}") from None
+
+
+def locate(
+    path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> tuple[AbstractFileSystem, str]:
+    """The file system of a path or URL, and the absolute path on it."""
+    name = os.fsdecode(path)
+    if not name:
+        raise ValueError("The path is empty. For the current folder, write '.'.")
+    url = _URL.match(name)
+    if url is None:
+        return LocalFileSystem(), _absolute(name)
+    protocol, rest = url[2].lower(), name[url.end() :]
+    if protocol in ("file", "local") and not url[1]:
+        return LocalFileSystem(), _absolute(rest)
+    name, options = f"{url[1]}{protocol}://{rest}", dict(storage_options or {})
+    extra = _EXTRAS.get(protocol)
+    if extra and _USER_INFO.search(name):
+        raise ValueError(
+            f"The URL of {redacted(name)} holds credentials. Give them in storage_options instead."
+        )
+    if extra == "hdfs" and re.search("[#?]", rest):
+        raise ValueError(f"HDFS's client cuts a path short at # or ?, so it cannot reach {name}")
+    try:
+        if extra == "s3" and not url[1]:
+            # Other processes write too, so a remembered listing goes stale.
+            options = {"use_listings_cache": False, **options}
+            return fsspec.filesystem("s3", **options), rest.rstrip("/")
+        if extra == "hdfs":
+            import hdfs_native  # noqa: F401  Without it, fsspec falls back on one that needs Java.
+        with hiding_credentials(name):
+            fs, located = fsspec.url_to_fs(name, **options)
+    except ImportError as error:
+        remedy = f"Install it with: pip install 'framemr[{extra}]'" if extra else error
+        raise ImportError(f"{redacted(name)} needs a package that is missing. {remedy}") from None
+    return fs, located.rstrip("/") or located
+
+
+def _absolute(name: str) -> str:
+    """A leading ~ is the home folder, unless something here has that very name."""
+    if not os.path.lexists(name.replace(os.sep, "/").partition("/")[0]):
+        name = os.path.expanduser(name)
+    # Only the system knows where .. leads after a symbolic link.
+    before, up, after = name.rpartition(f"..{os.sep}")
+    if up and before.endswith(os.sep):
+        name = os.path.join(os.path.realpath(before + up), after)
+    return str(make_path_posix(os.path.abspath(name)))
+
+
+@dataclass(frozen=True, repr=False)
 class File:
     """A file as it was listed. `str(file)` names it in messages, without credentials."""
 
-    fs: AbstractFileSystem = field(repr=False, compare=False)
+    fs: AbstractFileSystem = field(compare=False)
     path: str
     size: int
     version: str = ""
@@ -24,21 +119,82 @@ class File:
     """The typed values that its Hive folders give to all its rows."""
     folder: str | None = field(default=None, compare=False)
     """The folder whose whole listing gave this file; None if it was named or matched."""
+    partition_positions: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """Where partition columns stood among all columns when written, if that is known."""
 
     def __str__(self) -> str:
-        if isinstance(self.fs, LocalFileSystem):
-            return self.path
-        return str(self.fs.unstrip_protocol(self.path))
+        return describe(self.fs, self.path)
+
+    def __repr__(self) -> str:
+        return f"File({str(self)!r}, size={self.size})"
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
 
     @property
     def compression(self) -> str | None:
         """The codec that the name implies. Offsets into such a file mean nothing."""
-        raise NotImplementedError
+        return split_compression(str(self))[1]
 
     def open(self) -> BinaryIO:
         """The file's content as a stream, decompressed. Seekable unless it is compressed."""
-        raise NotImplementedError
+        codec = self.compression
+        stored: BinaryIO
+        if self.is_local:
+            stored = open(self.path, "rb")  # noqa: SIM115
+        else:
+            stored = io.BufferedReader(_Ranges(self), _STREAM_READ_AHEAD if codec else _READ_AHEAD)
+        return decompressed(stored, codec, str(self)) if codec else stored
 
     def read_range(self, start: int, stop: int) -> bytes:
         """These stored bytes and no others; fewer at the end of the file."""
-        raise NotImplementedError
+        stop = min(stop, self.size)
+        if start >= stop:
+            return b""
+        if self.is_local:
+            with open(self.path, "rb") as stream:
+                stream.seek(start)
+                data = stream.read(stop - start)
+        else:
+            with hiding_credentials(self.path):
+                data = self.fs.cat_file(self.path, start=start, end=stop)
+        if len(data) == self.size and is_web(self.path):
+            # A plain web server answers a request for a range with the whole file.
+            data = data[start:stop]
+        if len(data) != stop - start:
+            raise FormatError(f"{self} changed while it was read: it had {self.size} bytes")
+        return data
+
+
+class _Ranges(io.RawIOBase):
+    """A remote file as a stream that asks only for the bytes that are read."""
+
+    def __init__(self, file: File) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._file.size)[whence]
+        if position < 0:
+            raise OSError(f"Cannot seek before the start of {self._file}")
+        self._position = position
+        return position
+
+    def readall(self) -> bytes:
+        return self._take(self._file.size)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _take(self, size: int) -> bytes:
+        data = self._file.read_range(self._position, self._position + size)
+        self._position += len(data)
+        return data

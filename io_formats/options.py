@@ -1,0 +1,37 @@
+"""Checks of the options that all formats share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+
+def check_options(format: type, options: Mapping[str, Any]) -> None:
+    for option, value in options.items():
+        if option in _SHARED and value is not None:
+            fits, expected = _SHARED[option]
+            if not fits(value):
+                raise ValueError(f"{option} of {format.__name__} must be {expected}, not {value!r}")
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool) and value > 0
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str) and bool(value)
+
+
+def _are_names(value: Any) -> bool:
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        return False
+    return all(isinstance(name, str) for name in value) and len(set(value)) == len(value)
+
+
+_SHARED = {
+    "columns": (lambda v: _are_names(v) and len(v) > 0, 'a list of distinct names, like ["a"]'),
+    "source_column": (_is_name, "the name of a new column"),
+    "partition_by": (lambda v: _is_name(v) or _are_names(v), "a name or a list of distinct names"),
+    "max_rows_per_file": (is_count, "a whole number above zero"),
+    "schema": (lambda v: isinstance(v, pa.Schema), "a pyarrow.Schema"),
+}
