@@ -1,0 +1,1 @@
+"""Columns of text cells: which type they have, and the way to that type and back."""

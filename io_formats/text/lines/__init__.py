@@ -1,0 +1,1 @@
+"""What all text formats share: encodings, byte ranges, samples, surveys and bad lines."""

@@ -1,0 +1,101 @@
+"""A file, or a byte range of it, as blocks of whole lines in UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from io_formats.files import File
+
+MAX_RECORD_BYTES = 64 << 20
+LINE_END = re.compile(rb"\r\n?|\n")
+_WINDOW = 1 << 15
+
+
+class Unreadable(Exception):
+    """What follows cannot be cut into records, so there is no skipping it."""
+
+    def __init__(self, cause: str, lines: int = 0) -> None:
+        super().__init__(cause)
+        self.lines = lines
+        """How many lines after the last block it is."""
+
+
+class WrongEdge(Exception):
+    """A split ends inside a record."""
+
+
+def too_long(what: str = "the line is") -> Unreadable:
+    return Unreadable(f"{what} longer than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+
+
+def chunks(file: File, size: int, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+    """The file's content, decompressed. Only an uncompressed one takes a range."""
+    if file.compression:
+        with file.open() as stream:
+            yield from iter(lambda: stream.read(size), b"")
+        return
+    stop = file.size if stop is None else stop
+    if start < stop:
+        size = -(-(stop - start) // -(-(stop - start) // size))  # evenly, with no small last one
+    for offset in range(start, stop, size):
+        yield file.read_range(offset, min(offset + size, stop))
+
+
+def last_line_end(data: bytes) -> int:
+    """Where the last line that is certainly whole ends. A final CR may be half of a CRLF."""
+    feed = data.rfind(b"\n")
+    return max(feed, data.rfind(b"\r", feed + 1, len(data) - 1)) + 1
+
+
+def whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes in blocks that end with a line end; the last line is given one."""
+    held: list[bytes] = []
+    size = 0
+    for piece in pieces:
+        end = last_line_end(piece)
+        if size > MAX_RECORD_BYTES:
+            raise too_long()
+        if end:
+            whole = end == len(piece) and not size
+            yield piece if whole else b"".join([*held, memoryview(piece)[:end]])
+            held, size = [], 0
+        held.append(piece[end:])
+        size += len(piece) - end
+    if size:
+        rest = b"".join(held)
+        yield rest if rest.endswith(b"\r") else rest + b"\n"
+
+
+def without_head(blocks: Iterable[bytes], lines: int) -> Iterator[bytes]:
+    """Without a byte-order mark and the first lines."""
+    for number, block in enumerate(blocks):
+        start = len(codecs.BOM_UTF8) if not number and block.startswith(codecs.BOM_UTF8) else 0
+        while lines and (end := LINE_END.search(block, start)):
+            start, lines = end.end(), lines - 1
+        if start < len(block):
+            yield block[start:]
+
+
+def count_lines(data: bytes) -> int:
+    codes = np.frombuffer(data, np.uint8)
+    feeds = codes == ord("\n")
+    count = np.count_nonzero(feeds)
+    if b"\r" in data:
+        returns = codes == ord("\r")
+        count += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
+    return int(count)
+
+
+def lines_from(file: File, offset: int) -> tuple[int, bytes]:
+    """The start of the first line at or after `offset`, and some whole lines from there."""
+    for start in range(offset - 1, file.size, _WINDOW):
+        data = file.read_range(start, start + 2 * _WINDOW)
+        if (end := LINE_END.search(data)) and end.start() < _WINDOW:
+            return start + end.end(), data[end.end() : last_line_end(data)]
+        if start - offset > MAX_RECORD_BYTES:
+            return start, b""  # Whoever reads up to here meets the limit.
+    return file.size, b""
