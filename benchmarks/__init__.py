@@ -1,0 +1,1 @@
+"""framemr beside its peers. See README.md in this folder."""
