@@ -52,11 +52,11 @@ def compressed(sink: BinaryIO, name: str) -> Iterator[BinaryIO]:
         elif codec == "bz2":
             stream = bz2.BZ2File(sink, "wb")
         elif codec == "xz":
-            stream = stack.enter_context(lzma.LZMAFile(sink, "wb"))
+            stream = lzma.LZMAFile(sink, "wb")  # noqa: SIM115
         elif codec == "zstd":
-            stream = pa.CompressedOutputStream(_Borrowed(sink), "zstd")
+            stream = pa.CompressedOutputStream(Borrowed(sink), "zstd")
         elif codec == "zip":
-            borrowed = cast(BinaryIO, _Borrowed(sink))
+            borrowed = cast(BinaryIO, Borrowed(sink))
             archive = stack.enter_context(zipfile.ZipFile(borrowed, "w", zipfile.ZIP_DEFLATED))
             stream = archive.open(posixpath.basename(stem), "w", force_zip64=True)
         if codec:
@@ -69,7 +69,7 @@ def decompressed(stored: BinaryIO, codec: str, name: str) -> BinaryIO:
     return io.BufferedReader(_Decompressed(stored, codec, name), 1 << 16)
 
 
-class _Borrowed(io.RawIOBase):
+class Borrowed(io.RawIOBase):
     """Another's stream, which outlives this one. Remembers whether reading it failed."""
 
     def __init__(self, stream: BinaryIO) -> None:
@@ -97,7 +97,7 @@ class _Borrowed(io.RawIOBase):
 class _Decompressed(io.RawIOBase):
     def __init__(self, stored: BinaryIO, codec: str, name: str) -> None:
         self._stored, self._codec, self._name = stored, codec, name
-        self._source = _Borrowed(stored)
+        self._source = Borrowed(stored)
         try:
             with self._naming_damage():
                 self._content = self._open()

@@ -55,7 +55,11 @@ def hiding_credentials(path: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, FormatError) or redacted(path) == path:
             raise
-        kind = type(error) if isinstance(error, FileNotFoundError | PermissionError) else OSError
+        kind = (
+            type(error)
+            if isinstance(error, FileNotFoundError | PermissionError)
+            else ConnectionError
+        )
         raise kind(f"Cannot reach {redacted(path)}: {type(error).__name__}") from None
 
 
@@ -147,6 +151,12 @@ class File:
             stored = io.BufferedReader(_Ranges(self), _STREAM_READ_AHEAD if codec else _READ_AHEAD)
         return decompressed(stored, codec, str(self)) if codec else stored
 
+    def open_stored(self) -> pa.NativeFile:
+        """The stored bytes for Arrow's readers, which fetch only the ranges that they need."""
+        if self.is_local:
+            return pa.OSFile(os.fsencode(self.path))
+        return pa.PythonFile(_Ranges(self), "r")
+
     def read_range(self, start: int, stop: int) -> bytes:
         """These stored bytes and no others; fewer at the end of the file."""
         stop = min(stop, self.size)
@@ -187,14 +197,15 @@ class _Ranges(io.RawIOBase):
         return position
 
     def readall(self) -> bytes:
-        return self._take(self._file.size)
+        return self.read()
 
     def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
+        data = self.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 
-    def _take(self, size: int) -> bytes:
-        data = self._file.read_range(self._position, self._position + size)
+    def read(self, size: int = -1) -> bytes:
+        stop = self._file.size if size < 0 else self._position + size
+        data = self._file.read_range(self._position, stop)
         self._position += len(data)
         return data

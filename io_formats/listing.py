@@ -181,7 +181,7 @@ def _fixed_start(tree: _Tree, path: str) -> tuple[str, list[str]]:
     segments = path.split("/")
     for depth, segment in enumerate(segments):
         wild = _WILDCARD.search(segment) and not is_web(path)
-        if wild and ("*" in segment or tree.info("/".join(segments[: depth + 1])) is None):
+        if wild and tree.info("/".join(segments[: depth + 1])) is None:
             return "/".join(segments[:depth]) or "/", segments[depth:]
     return path, []
 

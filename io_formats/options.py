@@ -1,9 +1,12 @@
 """Checks of the options that all formats share."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import pyarrow as pa
+
+from io_formats.errors import nearest
 
 
 def check_options(format: type, options: Mapping[str, Any]) -> None:
@@ -14,8 +17,19 @@ def check_options(format: type, options: Mapping[str, Any]) -> None:
                 raise ValueError(f"{option} of {format.__name__} must be {expected}, not {value!r}")
 
 
-def is_count(value: Any) -> bool:
-    return isinstance(value, int) and not isinstance(value, bool) and value > 0
+def check_choice(option: str, value: Any, choices: Sequence[str | None]) -> None:
+    if value not in choices:
+        names = [choice for choice in choices if choice]
+        raise ValueError(f"{option} cannot be {value!r}. {nearest(value, names)}")
+
+
+def check_count(option: str, value: Any) -> None:
+    if value is not None and not _is_count(value):
+        raise ValueError(f"{option} must be a whole number above zero, not {value!r}")
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) > 0
 
 
 def _is_name(value: Any) -> bool:
@@ -29,9 +43,9 @@ def _are_names(value: Any) -> bool:
 
 
 _SHARED = {
-    "columns": (lambda v: _are_names(v) and len(v) > 0, 'a list of distinct names, like ["a"]'),
+    "columns": (_are_names, 'a list of distinct names, like ["a"]'),
     "source_column": (_is_name, "the name of a new column"),
     "partition_by": (lambda v: _is_name(v) or _are_names(v), "a name or a list of distinct names"),
-    "max_rows_per_file": (is_count, "a whole number above zero"),
+    "max_rows_per_file": (_is_count, "a whole number above zero"),
     "schema": (lambda v: isinstance(v, pa.Schema), "a pyarrow.Schema"),
 }

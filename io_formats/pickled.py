@@ -8,6 +8,8 @@ from typing import Any
 import cloudpickle
 import pyarrow as pa
 
+from io_formats.errors import SchemaError
+
 
 class PickledType(pa.ExtensionType):
     """One pickle per cell. Arrow never loads them; only `unpickle_cells` does."""
@@ -28,6 +30,16 @@ class PickledType(pa.ExtensionType):
 
 PICKLED = PickledType()
 pa.register_extension_type(PICKLED)
+
+
+def refuse_pickled(schema: pa.Schema, format: str) -> None:
+    for field in schema:
+        if field.type == PICKLED:
+            raise SchemaError(
+                f"Column {field.name!r} holds Python objects that {format} has no type for, or "
+                "values of mixed types. Convert it, for instance with astype(str), or write the "
+                "native format."
+            )
 
 
 def pickle_cells(cells: Iterable[Any]) -> pa.Array:

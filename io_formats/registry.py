@@ -35,6 +35,13 @@ _BUILT_IN = {
     "json": ("text.json", "Json", (".json", ".jsonl", ".ndjson")),
     "text": ("text.plain", "Text", (".txt", ".log")),
 }
+# By the format that a suffix means: others that a file of that name may have.
+_ALSO_FITTING = {
+    "csv": ("excel_csv", "hive_text", "text"),
+    "text": ("csv", "excel_csv", "hive_text", "json"),
+    "json": ("text",),
+}
+_FOREIGN_SUFFIXES = (".xlsx", ".xls", ".ods", ".orc", ".xml", ".h5", ".pkl", ".feather", ".sqlite")
 _WORDS = {InputFormat: "Input", OutputFormat: "Output"}
 _registered: dict[tuple[type, str], Any] = {}
 
@@ -84,15 +91,29 @@ def output_format_for(
     chosen = _given(OutputFormat, format or implied or "native")  # type: ignore[type-abstract]
     if _suffix(name) not in chosen.suffixes:
         if implied is None:
+            _check_folder_name(name, chosen, named=format is not None)
             return chosen, False
-        if not {implied, chosen.name} <= {"csv", "excel_csv", "hive_text", "text"} and (
-            implied != "text" or chosen.name != "json"
-        ):
+        if chosen.name not in _ALSO_FITTING.get(implied, ()):
             raise FormatError(
                 f"The name {name} means {implied}, but the output format is {chosen.name}. "
                 "Change one of them."
             )
     return chosen.for_path(name), True
+
+
+def _check_folder_name(name: str, format: OutputFormat, named: bool) -> None:
+    """Whoever gives such a name expects a file, and one that is not in the native format."""
+    stem, codec = split_compression(name)
+    if codec:
+        raise FormatError(
+            f"The name {name} tells a codec but no format. For one file, write a name like "
+            f"{stem}{format.suffixes[0] if named else '.csv'}{name[len(stem) :]}"
+        )
+    if not named and _suffix(name) in _FOREIGN_SUFFIXES:
+        raise FormatError(
+            f"There is no format for {_suffix(name)} files such as {name}. End the name with "
+            ".csv or .parquet, or give output_format."
+        )
 
 
 def _kind(format: Any) -> type:
@@ -110,8 +131,8 @@ def _given(kind: type[Format], format: str | Format) -> Format:
     if not isinstance(format, kind):
         word = _WORDS[kind].lower()
         raise TypeError(
-            f"An {word} format is a name or what make_{word}_format returns, not "
-            f"{'the class ' + format.__name__ if isinstance(format, type) else type(format).__name__}"
+            f"An {word} format is a name, or an object such as make_{word}_format returns, "
+            f"not {format if isinstance(format, type) else type(format).__name__}"
         )
     check_options(type(format), vars(format))
     return format

@@ -10,6 +10,7 @@ from io_formats.errors import SchemaError
 from io_formats.pickled import PICKLED, pickle_cells
 
 _ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
+DEEPEST_NESTING = 40
 _UNITS = ("s", "ms", "us", "ns")
 
 
@@ -29,6 +30,26 @@ def is_list(type_: pa.DataType) -> bool:
 
 def is_number(type_: pa.DataType) -> bool:
     return bool(types.is_integer(type_) or types.is_floating(type_) or types.is_decimal(type_))
+
+
+def leaf_types(type_: pa.DataType) -> list[pa.DataType]:
+    """The types at the bottom of lists, maps and structs, in order."""
+    type_ = getattr(type_, "storage_type", type_)
+    if not types.is_nested(type_):
+        return [type_]
+    return [leaf for i in range(type_.num_fields) for leaf in leaf_types(type_.field(i).type)]
+
+
+def check_nesting(schema: pa.Schema, where: str = "the output") -> None:
+    for field in schema:
+        level = [field.type]
+        for _ in range(DEEPEST_NESTING + 1):
+            if not (level := [t.field(i).type for t in level for i in range(t.num_fields)]):
+                break
+        if level:
+            raise SchemaError(
+                f"Column {field.name!r} of {where} is nested over {DEEPEST_NESTING} levels deep"
+            )
 
 
 def unite_types(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
@@ -146,11 +167,11 @@ def cast(column: pa.ChunkedArray, to: pa.DataType, name: str) -> pa.ChunkedArray
         return pa.chunked_array([pickle_cells(column.to_pylist())])
     if types.is_dictionary(column.type) != types.is_dictionary(to):
         if types.is_dictionary(to):
-            return cast(column, to.value_type, name).dictionary_encode().cast(to)
+            return cast(cast(column, to.value_type, name).dictionary_encode(), to, name)
         return cast(column.cast(column.type.value_type), to, name)
     try:
-        if types.is_decimal(column.type) and types.is_floating(to):
-            # By way of text, since Arrow's direct cast does not give the nearest float.
+        if _decimal_and_float(column.type, to):
+            # By way of text, since Arrow's direct casts do not give the nearest value.
             result = column.cast(pa.string()).cast(to)
         else:
             result = column.cast(to)
@@ -164,16 +185,26 @@ def cast(column: pa.ChunkedArray, to: pa.DataType, name: str) -> pa.ChunkedArray
     )
 
 
+def _decimal_and_float(a: pa.DataType, b: pa.DataType) -> bool:
+    return any(types.is_decimal(x) and types.is_floating(y) for x, y in ((a, b), (b, a)))
+
+
 def _is_exact(before: pa.ChunkedArray, after: pa.ChunkedArray) -> bool:
     """Arrow's safe cast still rounds floats and drops times of day, zones and struct members."""
     source, target = before.type, after.type
+    if types.is_dictionary(source) and types.is_dictionary(target):
+        own, new = source.value_type, target.value_type
+        return own == new or is_text(own) or _is_exact(before.cast(own), after.cast(new))
     if is_text(source) or is_text(target):
         return True
     if types.is_floating(source) and types.is_floating(target):
         return bool(pc.all(pc.or_(pc.equal(before, after), pc.is_nan(before))).as_py())
-    if types.is_decimal(source) and types.is_floating(target):
+    if _decimal_and_float(source, target):
         return bool(after.cast(pa.string()).cast(source).equals(before))
-    if unite_types(source, target) == target:
+    rounds = types.is_nested(source) and any(map(types.is_decimal, leaf_types(source)))
+    if unite_types(source, target) == target and not (
+        rounds and any(map(types.is_floating, leaf_types(target)))
+    ):
         return True
     if types.is_timestamp(source) and types.is_timestamp(target):
         return (source.tz is None) == (target.tz is None)
@@ -182,10 +213,11 @@ def _is_exact(before: pa.ChunkedArray, after: pa.ChunkedArray) -> bool:
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The columns of `schema`, found by name and cast; null where the table lacks one."""
+    if not schema.names:
+        # Arrow forgets the rows of a table without columns at most other steps.
+        return pa.table([pa.nulls(len(table))], [""], metadata=schema.metadata).select([])
     if table.schema.equals(schema):
         return table.replace_schema_metadata(schema.metadata)
-    if not schema.names:
-        return table.select([]).replace_schema_metadata(schema.metadata)
     present = dict(zip(table.column_names, table.columns, strict=True))
     columns = [
         cast(present[field.name], field.type, field.name)

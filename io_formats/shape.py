@@ -119,7 +119,11 @@ def _unite(name: str, seen: Sequence[tuple[str, Column]], absent_somewhere: bool
             type_ = _roomy_type(type_, *bounds)
     labels = None
     if types.is_dictionary(type_):
-        lists = [column.labels for _, column in filled if column.labels is not None]
+        lists = [
+            column.labels
+            for _, column in seen
+            if column.labels is not None and (not column.blank or column.type == first.type)
+        ]
         labels = _unite_labels(lists, type_.value_type) if lists else None
         if labels is not None and len(labels) >= 2 ** (type_.index_type.bit_width - 1):
             type_ = pa.dictionary(pa.int32(), type_.value_type, type_.ordered)

@@ -1,0 +1,63 @@
+"""Types that Parquet lacks: whole seconds, and categories that are not text.
+
+They are stored as the nearest type that it has. A table without rows in the footer's metadata
+tells what they were; other tools pass over it.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping
+
+import pyarrow as pa
+from pyarrow import types
+
+from io_formats.schema import cast, leaf_types
+from io_formats.shape import Shape
+
+_KEY = b"io_formats.types"
+_ALTERED = (pa.time32("s"), pa.date64())
+
+
+def is_altered(type_: pa.DataType) -> bool:
+    if types.is_dictionary(type_):
+        return True
+    return any(
+        leaf in _ALTERED or (types.is_timestamp(leaf) and leaf.unit == "s")
+        for leaf in leaf_types(type_)
+    )
+
+
+def stored_types(shape: Shape) -> dict[bytes, bytes]:
+    """The footer's metadata for columns of this shape."""
+    columns = {}
+    for name, column in shape.columns.items():
+        columns[name] = pa.nulls(0, column.type)
+        if column.labels is not None:
+            codes = pa.nulls(0, column.type.index_type)
+            columns[name] = pa.DictionaryArray.from_arrays(
+                codes, column.labels, ordered=column.type.ordered
+            )
+    batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return {_KEY: base64.b64encode(sink.getvalue())}
+
+
+def kept_types(metadata: Mapping[bytes, bytes]) -> dict[str, pa.Array]:
+    """By column: an empty array of the type, and with the categories, that were written."""
+    if _KEY not in metadata:
+        return {}
+    batch = pa.ipc.open_stream(base64.b64decode(metadata[_KEY])).read_next_batch()
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
+
+
+def restored(table: pa.Table, kept: Mapping[str, pa.Array]) -> pa.Table:
+    for position, name in enumerate(table.column_names):
+        if name in kept:
+            column = pa.table({name: cast(table[position], kept[name].type, name)})
+            written = Shape.of(pa.table({name: kept[name]}))
+            if written.fits(column):
+                column = written.conform(column)
+            table = table.set_column(position, name, column[0])
+    return table
