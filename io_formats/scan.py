@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,6 +18,7 @@ from io_formats.schema import conform, unite_names
 from io_formats.shape import Column, Shape, nulls_matter
 
 _SAMPLE_BYTES = 1 << 20
+_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Scan:
     """By path: a file's own names for the columns that the input spells otherwise."""
     sampled: bool = False
     """Whether the shape's nulls and categories rest on the first rows."""
+    only: Sequence[str] | None = None
+    """The columns that it was narrowed to."""
 
     @classmethod
     def of(cls, files: Sequence[File], format: InputFormat) -> Scan:
@@ -44,28 +47,34 @@ class Scan:
 
     @classmethod
     def _planned(cls, files: Sequence[File], format: InputFormat) -> Scan:
-        with ThreadPoolExecutor(8) as pool:
-            answers = list(pool.map(lambda file: (format.schema(file), format.nulls(file)), files))
-        united_names = unite_names(schema.names for schema, _ in answers)
-        shapes, spellings, unsure = [], {}, set()
-        for file, (schema, nulls), names in zip(files, answers, united_names, strict=True):
-            own = Shape.declared(schema, nulls or ())
-            if len(own.columns) < len(names):
-                raise FormatError(f"{file} has two columns of one name: {schema.names}")
-            columns = dict(zip(names, own.columns.values(), strict=True))
-            if names != schema.names:
-                spellings[file.path] = dict(zip(names, schema.names, strict=True))
-            if nulls is None:
-                unsure.update(name for name, column in columns.items() if nulls_matter(column.type))
-            if format.source_column in columns:
-                raise SchemaError(f"source_column {format.source_column!r} is a column of {file}")
-            for name, value in _constants(file, format).items():
-                columns[name] = Column(value.type, nulls=not value.is_valid)
-            shapes.append((str(file), Shape(columns)))
-        shape = Shape.unite(shapes)
+        answers = _answers(files, format)
+        # Thousands of files give few different answers, and each is worked on once.
+        distinct = {id(schema): schema for schema, _ in answers}
+        united = unite_names(schema.names for schema in distinct.values())
+        names_of = dict(zip(distinct, united, strict=True))
+        spelling_of = {
+            key: dict(zip(names_of[key], schema.names, strict=True))
+            for key, schema in distinct.items()
+            if names_of[key] != schema.names
+        }
+        shapes: dict[Hashable, tuple[str, Shape]] = {}
+        spellings, unsure = {}, set()
+        for file, (schema, nulls) in zip(files, answers, strict=True):
+            if id(schema) in spelling_of:
+                spellings[file.path] = spelling_of[id(schema)]
+            paths = tuple((n, value.type, value.is_valid) for n, value in file.partition.items())
+            key = (id(schema), None if nulls is None else frozenset(nulls), paths)
+            if key not in shapes:
+                own = _shape_of(file, format, schema, nulls or (), names_of[id(schema)])
+                shapes[key] = (str(file), own)
+                if nulls is None:
+                    unsure.update(
+                        n for n in names_of[id(schema)] if nulls_matter(own.columns[n].type)
+                    )
+        shape = _in_written_order(Shape.unite(shapes.values()), files[0])
         if format.columns is not None:
             source = [format.source_column] if format.source_column else []
-            shape = _select(shape, [*format.columns, *source], files[0])
+            shape = _select(shape, list(dict.fromkeys([*format.columns, *source])), files[0])
         _refuse_pickles(shape, format, files[0])
         sampled = any(
             name in unsure or pa.types.is_dictionary(column.type)
@@ -77,9 +86,11 @@ class Scan:
         if not self.sampled:
             return self
         splits = (split for file in self.files for split in self.format.splits(file, _SAMPLE_BYTES))
-        first = next(
-            (t for split in splits for t in self._read(split, Report(), _SAMPLE_BYTES)), None
-        )
+        tables = (table for split in splits for table in self._read(split, Report(), _SAMPLE_BYTES))
+        try:
+            first = next(tables, None)
+        except WrongGuess:
+            return self  # The first task meets it again, and the survey follows.
         return self if first is None else self._with_facts([Shape.of(first)])
 
     def _with_facts(self, seen: Sequence[Shape]) -> Scan:
@@ -92,7 +103,7 @@ class Scan:
 
     def narrowed(self, columns: Sequence[str]) -> Scan:
         """The same input with only these of its columns."""
-        return replace(self, shape=self.shape.select(columns))
+        return replace(self, shape=self.shape.select(columns), only=list(columns))
 
     def splits(self, size: int) -> list[Split]:
         return [split for file in self.files for split in self.format.splits(file, size)]
@@ -138,7 +149,7 @@ class Scan:
         if not self.format.guessing:
             return replace(self._with_facts([shape for _, shape in findings]), sampled=False)
         scan = self._planned(self.files, self.format.revised(findings))
-        return scan.narrowed(list(self.shape.columns))._sampled()
+        return (scan if self.only is None else scan.narrowed(self.only))._sampled()
 
     def conclude(self, reports: Sequence[tuple[Split, Report]]) -> dict[str, Any]:
         """Plain data on what was read, given the report of every split in order."""
@@ -147,6 +158,46 @@ class Scan:
             counts.update(report.counts)
         known = {"format": self.format.name, "files": len(self.files), **counts}
         return known | self.format.conclude(reports)
+
+
+def _answers(
+    files: Sequence[File], format: InputFormat
+) -> list[tuple[pa.Schema, Collection[str] | None]]:
+    """The schema and the nulls of each file. A format may have to open the file for them."""
+
+    def ask(some: Sequence[File]) -> list[tuple[pa.Schema, Collection[str] | None]]:
+        return [(format.schema(file), format.nulls(file)) for file in some]
+
+    if len(files) == 1:
+        return ask(files)
+    step = -(-len(files) // (4 * _THREADS))
+    with ThreadPoolExecutor(_THREADS) as pool:
+        runs = pool.map(ask, (files[start : start + step] for start in range(0, len(files), step)))
+        return [answer for run in runs for answer in run]
+
+
+def _shape_of(
+    file: File, format: InputFormat, schema: pa.Schema, nulls: Collection[str], names: list[str]
+) -> Shape:
+    """One file's columns under the input's `names`, and those that come from its path."""
+    own = Shape.declared(schema, nulls)
+    if len(own.columns) < len(names):
+        raise FormatError(f"{file} has two columns of one name: {schema.names}")
+    columns = dict(zip(names, own.columns.values(), strict=True))
+    if format.source_column in (*columns, *file.partition):
+        raise SchemaError(f"source_column {format.source_column!r} is a column of {file}")
+    for name, value in _constants(file, format).items():
+        columns[name] = Column(value.type, nulls=not value.is_valid)
+    return Shape(columns)
+
+
+def _in_written_order(shape: Shape, file: File) -> Shape:
+    """With partition columns where they stood before they became folders."""
+    positions = {n: at for n, at in file.partition_positions.items() if n in shape.columns}
+    names = [name for name in shape.columns if name not in positions]
+    for name in sorted(positions, key=positions.__getitem__):
+        names.insert(positions[name], name)
+    return shape.select(names)
 
 
 def _constants(file: File, format: InputFormat) -> dict[str, pa.Scalar]:

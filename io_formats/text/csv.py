@@ -15,6 +15,7 @@ from io_formats.text.delimited.options import DelimitedOptions, check_decimal, c
 from io_formats.text.delimited.sniffing import Table, separator_by_name, sniff
 from io_formats.text.delimited.table_parser import TableParser
 from io_formats.text.delimited.writing import Fields
+from io_formats.text.lines.blocks import whole_lines
 from io_formats.text.lines.line_input import Seen, Verdict
 from io_formats.text.lines.parser import Layout
 from io_formats.text.lines.writing import LineOutput
@@ -25,8 +26,8 @@ class CsvInput(DelimitedOptions):
     name: ClassVar[str] = "csv"
     suffixes: ClassVar[tuple[str, ...]] = (".csv", ".tsv", ".psv")
 
-    def _sniff(self, file: File, lines: Iterator[bytes], layout: Layout) -> Table:
-        return sniff(self, file, lines, layout)
+    def _sniff(self, file: File, text: Iterator[bytes], layout: Layout) -> Table:
+        return sniff(self, file, whole_lines(text), layout)
 
     def _parser(self, layout: Table) -> TableParser:
         return TableParser(self, layout)

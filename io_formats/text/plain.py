@@ -54,7 +54,7 @@ class TextInput(LineInput):
     name: ClassVar[str] = "text"
     suffixes: ClassVar[tuple[str, ...]] = (".txt", ".log")
 
-    def _sniff(self, file: File, lines: Iterator[bytes], layout: Layout) -> Layout:
+    def _sniff(self, file: File, text: Iterator[bytes], layout: Layout) -> Layout:
         return layout
 
     def _parser(self, layout: Layout) -> Parser:

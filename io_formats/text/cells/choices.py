@@ -31,7 +31,8 @@ class Spelling:
     sep: str | None = None
 
     def numbers(self, type_: pa.DataType, declared: bool) -> list[Reading]:
-        marks = [self.decimal] if self.decimal else [m for m in ".," if m != self.thousands]
+        usual = "." if self.sep == "," and self.thousands == "" else ".,"
+        marks = [self.decimal] if self.decimal else [m for m in usual if m != self.thousands]
         return [
             Numbers(
                 type_,

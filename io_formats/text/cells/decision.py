@@ -49,7 +49,9 @@ def proven_mark(columns: Iterable[Evidence]) -> str | None:
     marks = set()
     for evidence in columns:
         styles = _styles(evidence)
-        if len(styles & _MARKS) == 1 and DIGITS not in styles:
+        # 1.234.567 may be a code as well, so only a fraction proves a decimal comma.
+        grouped = styles == {COMMA} and COMMA in _whole_styles(evidence)
+        if len(styles & _MARKS) == 1 and DIGITS not in styles and not grouped:
             marks |= styles & _MARKS
     return _only(marks)
 
@@ -80,6 +82,10 @@ def _styles(evidence: Evidence) -> set[str]:
     return {reading.style for reading in evidence.survivors}
 
 
+def _whole_styles(evidence: Evidence) -> set[str]:
+    return {reading.style for reading in evidence.survivors if reading.type == pa.int64()}
+
+
 def _only(things: set[Any]) -> Any:
     return next(iter(things)) if len(things) == 1 else None
 
@@ -91,14 +97,15 @@ def _style(witness: Witness, proven: set[tuple[str | None, str | None]]) -> str 
         return certain
     if styles == _ORDERS:
         return _only({style for style, _ in proven} & _ORDERS)
-    if styles == {COMMA} and witness.sep == "," and witness.mark != COMMA:
+    unlikely = styles == {COMMA} and witness.sep == "," and witness.mark != COMMA
+    if unlikely and any(reading.style == POINT for reading in witness.readings):
         return None  # Beside decimal points, "1,5" is rather a list.
     if styles != _MARKS:
         return _only(styles)
     elsewhere = _only({style for style, sep in proven if sep == witness.sep} & _MARKS)
     if mark := witness.mark or elsewhere:
         return mark
-    whole = {reading.style for reading in witness.evidence.survivors if reading.type == pa.int64()}
+    whole = _whole_styles(witness.evidence)
     # Whole with a decimal comma means 1.234; whole with a decimal point means 1,234.
     return POINT if COMMA in whole or (POINT in whole and witness.sep == ",") else None
 

@@ -48,11 +48,13 @@ class DelimitedOptions(LineInput):
             raise ValueError(f"thousands must be one mark, not {self.thousands!r}")
         if self.thousands and self.thousands == self.decimal:
             raise ValueError("decimal and thousands must differ")
-        if self.header not in ("infer", None) and not isinstance(self.header, int):
-            raise ValueError(f"header must be a row's number, None or 'infer', not {self.header!r}")
-        for name in ("header", "skiprows", "skipfooter"):
-            if isinstance(count := getattr(self, name), int) and count < 0:
-                raise ValueError(f"{name} cannot be negative")
+        counts = {"skiprows": self.skiprows or 0, "skipfooter": self.skipfooter}
+        for name, count in {
+            **counts,
+            "header": self.header if self.header != "infer" else 0,
+        }.items():
+            if not isinstance(count or 0, int) or (count or 0) < 0:
+                raise ValueError(f"{name} must be a number of rows, not {count!r}")
         check_names(self.names)
         declared_types(self.dtype)
         formats = self.date_format

@@ -12,6 +12,7 @@ import pyarrow.csv
 from pyarrow import types
 
 from io_formats.errors import FormatError
+from io_formats.schema import is_bytes, is_text
 from io_formats.text.cells.buffers import flags, holds_any, offsets
 from io_formats.text.cells.formatting import as_text, joined, rewritten
 from io_formats.text.delimited.formulas import guarded
@@ -37,8 +38,9 @@ class Fields:
             self._protected(name, text) if self._may_need_quotes(values.type) else text
             for (name, values), text in zip(columns.items(), texts, strict=True)
         ]
-        first = next(iter(columns.values()))
-        if len(columns) == 1 and self.quoting and first.type != pa.string() and cells[0].null_count:
+        first = next(iter(columns.values())).type
+        can_be_empty = is_text(first) or is_bytes(first)
+        if len(columns) == 1 and self.quoting and not can_be_empty and cells[0].null_count:
             # Most tools skip an empty line. For text it must stay, since "" is empty text.
             return as_lines(cells[0].fill_null('""'), self.line_end)
         untouched = all(cell is text for cell, text in zip(cells, texts, strict=True))

@@ -24,7 +24,7 @@ _GLANCE_BYTES = 1 << 12
 _REMEMBERED = 8
 
 Sniffer = Callable[[File, Iterator[bytes], Layout], Layout]
-"""Takes the file, its lines in blocks, and a layout that holds only the encoding."""
+"""Takes the file, its text in pieces, and a layout that holds only the encoding."""
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Heads:
                     return known
         text = as_utf8(blocks.chunks(file, SAMPLE_BYTES), plain.encoding, file)
         try:
-            layout = self.sniff(file, blocks.without_head(blocks.whole_lines(text), 0), plain)
+            layout = self.sniff(file, blocks.without_head(text, 0), plain)
         except blocks.Unreadable as fault:
             raise FormatError(f"{file}, line {1 + fault.lines}: {fault}.") from None
         if layout.repeats and layout.encoding == UTF8:

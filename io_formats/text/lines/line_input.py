@@ -82,8 +82,8 @@ class LineInput(InputFormat):
         bad_lines.check_policy(self._policy)
 
     @abstractmethod
-    def _sniff(self, file: File, lines: Iterator[bytes], layout: Layout) -> Layout:
-        """The file's layout, given its encoding and as many of its lines as are needed."""
+    def _sniff(self, file: File, text: Iterator[bytes], layout: Layout) -> Layout:
+        """The file's layout, given its encoding and as much of its text as is needed."""
 
     @abstractmethod
     def _parser(self, layout: Any) -> Parser: ...

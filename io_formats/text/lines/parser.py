@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from io_formats.text.lines.bad_lines import BadLine
+from io_formats.text.lines.blocks import whole_lines
 
 MAX_COLUMNS = 50_000
 
@@ -49,6 +50,8 @@ class Block(NamedTuple):
     data: bytes
     regular: bool = False
     """It is known to need no mending before Arrow parses it."""
+    written: bytes | None = None
+    """The same bytes as the file has them, if line ends were moved."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,10 @@ class Parser(ABC):
     def edge(self, lines: bytes) -> int:
         """Where, among lines from the middle of a file, a record most likely starts."""
         return 0
+
+    def lines(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        """The bytes of the split as `blocks` wants them."""
+        return whole_lines(pieces)
 
     def blocks(self, lines: Iterator[bytes], last: bool) -> Iterator[Block]:
         """Whole lines regrouped as whole records. `last`: they reach the end of the file."""

@@ -54,7 +54,7 @@ class Source:
         if start > stop:
             raise WrongEdge
         data = blocks.chunks(self.file, size, start, stop)
-        lines = blocks.whole_lines(as_utf8(data, self.layout.encoding, self.file))
+        lines = self.parser.lines(as_utf8(data, self.layout.encoding, self.file))
         if not start:
             lines = blocks.without_head(lines, self.layout.head_lines)
         try:
