@@ -9,7 +9,7 @@ import lzma
 import posixpath
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
@@ -26,6 +26,7 @@ CODECS = {
     ".zstd": "zstd",
     ".zip": "zip",
 }
+_STEP = 1 << 16
 # zipfile raises the last for a password or a method that it lacks.
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
 
@@ -66,7 +67,7 @@ def compressed(sink: BinaryIO, name: str) -> Iterator[BinaryIO]:
 
 def decompressed(stored: BinaryIO, codec: str, name: str) -> BinaryIO:
     """The content of `stored`, which is closed with it. `name` is for errors."""
-    return io.BufferedReader(_Decompressed(stored, codec, name), 1 << 16)
+    return io.BufferedReader(_Decompressed(stored, codec, name), _STEP)
 
 
 class Borrowed(io.RawIOBase):
@@ -94,6 +95,32 @@ class Borrowed(io.RawIOBase):
             raise
 
 
+class _Joined:
+    """Streams end to end, as parallel compressors write them.
+
+    `bz2.open` and `lzma.open` take a damaged later stream for the end of the file.
+    """
+
+    def __init__(self, source: Borrowed, decompressor: Callable[[], Any]) -> None:
+        self._source, self._new, self._stream = source, decompressor, decompressor()
+
+    def readinto(self, buffer: Any) -> int:
+        content = b""
+        while not content:
+            stored = b""
+            if self._stream.eof:
+                stored = self._stream.unused_data
+                while not (stored := stored.lstrip(b"\0")):  # Zeros may pad a stream.
+                    if not (stored := self._source.read(_STEP)):
+                        return 0
+                self._stream = self._new()
+            elif self._stream.needs_input and not (stored := self._source.read(_STEP)):
+                raise EOFError("it ends too soon")
+            content = self._stream.decompress(stored, len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+
 class _Decompressed(io.RawIOBase):
     def __init__(self, stored: BinaryIO, codec: str, name: str) -> None:
         self._stored, self._codec, self._name = stored, codec, name
@@ -113,8 +140,11 @@ class _Decompressed(io.RawIOBase):
             return pa.CompressedInputStream(pa.PythonFile(self._source, "r"), "zstd")
         if self._codec == "zip":
             return self._only_member(zipfile.ZipFile(self._stored))
-        opener: Any = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}[self._codec]
-        return opener(self._source, "rb")
+        if self._codec == "gzip":
+            return gzip.open(self._source, "rb")
+        return _Joined(
+            self._source, bz2.BZ2Decompressor if self._codec == "bz2" else lzma.LZMADecompressor
+        )
 
     def _only_member(self, archive: zipfile.ZipFile) -> Any:
         # Finder and Explorer add folders and hidden files of their own.

@@ -7,6 +7,7 @@ def test_conformance(tmp_path):
 from __future__ import annotations
 
 import io
+import itertools
 import os
 import pickle
 import uuid
@@ -115,11 +116,15 @@ class _Rules:
 
     def check_compression(self) -> None:
         """A file that is compressed as a whole is read through `File.open`, in one split."""
+        if not self._compresses():
+            return
         file = self._write([self.table], ".gz")
         self._expect(self._read([file], file.size // 5), self.table)
 
     def check_cut_archive(self) -> None:
         """A cut-off archive is a FormatError that names the file."""
+        if not self._compresses():
+            return
         whole = self._write([self.table], ".gz")
         file = self._store(whole.read_range(0, whole.size * 2 // 3), ".gz")
         try:
@@ -128,6 +133,14 @@ class _Rules:
             _require(str(file) in str(error), f"the error was: {error}")
         else:
             _require(False, "it was read")
+
+    def _compresses(self) -> bool:
+        """False for a format that compresses inside its files, and so refuses such a name."""
+        try:
+            self.output.for_path(f"name{self.output.suffix}.gz")
+        except ValueError:
+            return False
+        return True
 
     def _write(self, tables: Sequence[pa.Table], ending: str = "") -> File:
         sink = io.BytesIO()
@@ -157,7 +170,7 @@ class _Rules:
             try:
                 with ThreadPoolExecutor(4) as pool:
                     readers = map(copy.read, splits, reports, [size] * len(splits))
-                    tables = [table for tables in pool.map(list, readers) for table in tables]
+                    tables: list[pa.Table] = [*itertools.chain(*pool.map(list, readers))]
             except WrongGuess:
                 _require(scan.guessing, "WrongGuess came from a format that is not guessing")
                 scan = scan.revised([(split, copy.survey(split, size)) for split in splits])

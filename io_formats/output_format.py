@@ -7,13 +7,14 @@ compression by suffix, partition folders and the commit are not its business.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import BinaryIO, ClassVar, Self
+from typing import Any, BinaryIO, ClassVar, Self
 
 import pyarrow as pa
 
+from io_formats.files import File
 from io_formats.input_format import InputFormat
 
 
@@ -23,6 +24,10 @@ class OutputFormat(ABC):
 
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]] = ()
+    lossless: ClassVar[bool] = False
+    """Whether files give back any Arrow schema as it was, with its metadata and categories."""
+    manifest_name: ClassVar[str | None] = None
+    """A file that lists a folder's parts; it starts with _. Then define the last three methods."""
 
     partition_by: str | Sequence[str] | None = None
     max_rows_per_file: int | None = None
@@ -53,3 +58,15 @@ class OutputFormat(ABC):
     def continuation(self) -> Self | None:
         """The format of rows whose bytes may be appended to a file of this one, if there is one."""
         return None
+
+    def summary(self, part: File) -> Any:
+        """What the manifest is to say of a finished part. Runs where the part was written."""
+        raise NotImplementedError(f"{type(self).__name__} has a manifest, so it needs summary")
+
+    def dump_manifest(self, summaries: Mapping[str, Any]) -> bytes:
+        """The manifest of these parts, which are named by their paths inside the folder."""
+        raise NotImplementedError(f"{type(self).__name__} needs dump_manifest")
+
+    def load_manifest(self, manifest: File) -> dict[str, Any]:
+        """The summaries in a manifest, so that an append can keep them."""
+        raise NotImplementedError(f"{type(self).__name__} needs load_manifest")

@@ -157,8 +157,8 @@ def _load(kind: type[Format], name: str) -> type[Format]:
         return getattr(importlib.import_module(f"io_formats.{module}"), start + _WORDS[kind])
     for format in _added(kind, name):
         return format
-    added = [known for of_kind, known in _registered if of_kind is kind]
-    known = {*_BUILT_IN, *added, *(point.name for point in _entry_points())} - {name}
+    own: list[str] = [key[1] for key in _registered if key[0] is kind]
+    known = {*_BUILT_IN, *own, *(point.name for point in _entry_points())} - {name}
     raise ValueError(
         f"There is no {_WORDS[kind].lower()} format {name!r}. {nearest(name, sorted(known))}"
     )

@@ -21,14 +21,6 @@ from benchmarks.engines import CORES
 from benchmarks.jobs import Measured, Way
 from benchmarks.suites.shapes import Function
 
-# Snappy, as every engine here writes; the cheaper choice of encodings counts.
-ENCODINGS: dict[str, Callable[[pa.Schema], dict[str, Any]]] = {
-    "plain": lambda schema: {},
-    "delta": lambda schema: {
-        "column_encoding": {f.name: "DELTA_BINARY_PACKED" for f in schema if f.type == pa.int64()}
-    },
-}
-
 
 class Clock:
     def __init__(self) -> None:
@@ -47,29 +39,32 @@ def decode(path: str, format: str, columns: list[str] | None) -> pa.Table:
     return pq.ParquetFile(path, read_dictionary=["category"]).read(columns, use_threads=False)
 
 
+def encode(table: pa.Table, path: str, format: str) -> None:
+    if format == "csv":
+        pyarrow.csv.write_csv(table, path)
+        return
+    # Snappy and statistics, as the peers write, in under half the time of the default encodings.
+    integers = [f.name for f in table.schema if f.type == pa.int64() or f.name == "ts"]
+    encodings = dict.fromkeys(integers, "DELTA_BINARY_PACKED")
+    pq.write_table(table, path, use_dictionary=["category"], column_encoding=encodings)
+
+
 def floor_ways(
     work: Callable[[Clock, Iterator[pd.DataFrame]], Iterator[pd.DataFrame]],
     columns: list[str] | None = None,
     format: str = "parquet",
     output: str = "parquet",
 ) -> dict[str, Way]:
-    def way(_: Any, source: str, out: str, encoding: str = "plain") -> Measured:
+    def way(_: Any, source: str, out: str) -> Measured:
         clock = Clock()
         Path(out).mkdir()
         frames = (clock(decode, path, format, columns).to_pandas() for path in files_of(source))
         for number, frame in enumerate(work(clock, frames)):
             table = pa.Table.from_pandas(frame, preserve_index=False)
-            path = f"{out}/{number}.{output}"
-            if output == "csv":
-                clock(pyarrow.csv.write_csv, table, path)
-            else:
-                options = ENCODINGS[encoding](table.schema)
-                clock(pq.write_table, table, path, use_dictionary=["category"], **options)
+            clock(encode, table, f"{out}/{number}.{output}", output)
         return Measured(clock.seconds / CORES)
 
-    if output == "csv":
-        return {"floor": way}
-    return {"floor: plain": way, "floor: delta": lambda *arguments: way(*arguments, "delta")}
+    return {"floor": way}
 
 
 def of_map(function: Function, format: str, output: str) -> dict[str, Way]:
@@ -98,8 +93,7 @@ def of_per_group(function: Callable[..., dict[str, Any]], columns: list[str]) ->
         groups = pd.concat(frames).groupby("store", sort=False)
         yield pd.DataFrame([{"store": store, **clock(function, v)} for store, v in groups])
 
-    # The result is too small for its encoding to matter.
-    return {"floor": floor_ways(work, columns)["floor: plain"]}
+    return floor_ways(work, columns)
 
 
 def of_sum_and_mean(columns: list[str]) -> dict[str, Way]:
@@ -109,4 +103,4 @@ def of_sum_and_mean(columns: list[str]) -> dict[str, Way]:
         units, prices = (clock(np.add.reduceat, v[c].to_numpy(), starts) for c in ("qty", "price"))
         yield pd.DataFrame({"store": stores, "units": units, "mean_price": prices / sizes})
 
-    return {"floor": floor_ways(work, columns)["floor: plain"]}
+    return floor_ways(work, columns)

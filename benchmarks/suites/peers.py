@@ -16,7 +16,8 @@ TYPES = dict.fromkeys(["id", "customer", "store", "qty"], "long") | {
     "ts": "timestamp",
 }
 SPARK_SALES = ", ".join(f"{name} {type}" for name, type in TYPES.items())
-# Spark and Ray take about a millisecond per call, so each call gets a bucket of many groups.
+# A call from Spark or Ray costs far more than a small group's work, so each call
+# gets a bucket of many groups.
 BUCKETS = 8 * CORES
 
 
@@ -48,6 +49,20 @@ def polars_ways(query: Any, format: str = "parquet", output: str = "parquet") ->
     return {f"polars: {engine}": on(engine) for engine in ("streaming", "in-memory")}
 
 
+def ray_ways(way: Way, format: str = "parquet") -> dict[str, Way]:
+    """Ray's older reader of Parquet has much less fixed cost than its default one."""
+
+    def with_older_reader(data: Any, source: str, out: str) -> None:
+        context = data.DataContext.get_current()
+        context.use_datasource_v2 = False
+        try:
+            way(data, source, out)
+        finally:
+            context.use_datasource_v2 = True
+
+    return {"ray": way} | ({"ray: older reader": with_older_reader} if format == "parquet" else {})
+
+
 def etl(clean: Function, format: str, output: str) -> dict[str, Way]:
     def spark(session: Any, source: str, out: str) -> None:
         rows = session.read.load(source, format, SPARK_SALES, header=True)
@@ -63,8 +78,8 @@ def etl(clean: Function, format: str, output: str) -> dict[str, Way]:
         return rows.filter(pl.col("qty") > 0).with_columns(total=pl.col("qty") * pl.col("price"))
 
     query = "SELECT *, qty * price AS total FROM source WHERE qty > 0"
-    ways = {"spark": spark, "ray": ray, "duckdb": duckdb_way(query, format, output)}
-    return ways | polars_ways(polars, format, output)
+    ways = {"spark": spark, "duckdb": duckdb_way(query, format, output)}
+    return ways | ray_ways(ray, format) | polars_ways(polars, format, output)
 
 
 def by_bucket(function: Function, columns: list[str], spark_schema: str) -> dict[str, Way]:
@@ -153,4 +168,4 @@ def sum_and_mean(columns: list[str]) -> dict[str, Way]:
             units=pl.col("qty").sum(), mean_price=pl.col("price").mean()
         )
 
-    return {"spark": spark, "ray": ray, "duckdb": duckdb_way(query)} | polars_ways(polars)
+    return {"spark": spark, "duckdb": duckdb_way(query)} | ray_ways(ray) | polars_ways(polars)

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.data import Table
+from benchmarks.engines import CORES
 from benchmarks.jobs import Job, Way
 from benchmarks.suites.frames import (
     dask_read,
@@ -87,13 +88,18 @@ def whole_groups(
     def pandas(_: Any, source: str, out: str) -> None:
         pandas_write([function(pd.read_parquet(source, columns=columns))], out)
 
-    def dask(dd: Any, source: str, out: str, method: str) -> None:
+    def dask(dd: Any, source: str, out: str, method: str, parts: int | None = None) -> None:
         mapping = {"types_mapper": nested_in_arrow}
         frame = dd.read_parquet(source, columns=columns, arrow_to_pandas=mapping)
-        frame = frame.shuffle(keys, ignore_index=True, shuffle_method=method)
+        frame = frame.shuffle(keys, npartitions=parts, ignore_index=True, shuffle_method=method)
         dask_write(applied(frame, function, meta), out)
 
-    return {"pandas": pandas} | dask_shuffles(dask)
+    few = partial(dask, method="tasks", parts=CORES)
+    return {
+        "pandas": pandas,
+        "dask-threads: a partition per core": few,
+        "dask-cluster: a partition per core": few,
+    } | dask_shuffles(dask)
 
 
 def reduce_job(

@@ -1,4 +1,5 @@
 import datetime as dt
+import gzip
 import json
 import pickle
 import subprocess
@@ -215,9 +216,11 @@ def test_codecs(path, codec):
     assert used.startswith((codec or "uncompressed").upper())
 
 
-def test_pandas_name_for_inner_gzip(tmp_path):
+def test_gzip_inside_the_file_or_around_it(tmp_path):
     pd.DataFrame({"x": [1]}).to_parquet(tmp_path / "a.parquet.gzip", compression="gzip")
-    assert read(tmp_path).to_pydict() == {"x": [1]}
+    whole = write(tmp_path / "_b.parquet", pa.table({"x": [2]})).read_bytes()
+    (tmp_path / "b.parquet.gz").write_bytes(gzip.compress(whole))
+    assert read(tmp_path).to_pydict() == {"x": [1, 2]}
     with pytest.raises(FormatError, match="compresses inside"):
         make_output_format("parquet").for_path("a.parquet.gz")
 

@@ -74,7 +74,8 @@ class _Header:
     def __init__(self, stream: BinaryIO) -> None:
         if stream.read(len(_MAGIC)) != _MAGIC:
             raise ValueError("it does not start as such a file does")
-        self._metadata: Any = fastavro.schemaless_reader(stream, _METADATA, None)
+        metadata: Any = fastavro.schemaless_reader(stream, _METADATA, None)
+        self._metadata = dict(metadata)
         self.marker = _exactly(stream, _MARKER_BYTES)
         self.decoding = _decoding(self._metadata["avro.schema"])
         self.schema = pa.schema(self.decoding.type)

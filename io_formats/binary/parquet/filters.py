@@ -198,7 +198,7 @@ def _needed(expression: pc.Expression, type_of: Callable[[str], pa.DataType]) ->
     schema = pa.schema([])
     while True:
         try:
-            ds.dataset(schema.empty_table()).scanner(filter=expression)
+            ds.dataset(schema.empty_table()).to_table(filter=expression, use_threads=False)
             return schema
         except pa.ArrowInvalid as error:
             missed = _UNKNOWN_COLUMN.search(str(error))

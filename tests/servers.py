@@ -1,0 +1,1 @@
+"""Real S3 and HDFS servers on loopback, as fixtures."""
