@@ -1,0 +1,1 @@
+"""Outputs on any file system: staged parts, the commit, and scratch space."""

@@ -1,0 +1,1 @@
+"""Locks, and the commit that a kill cannot leave half done."""

@@ -1,0 +1,1 @@
+"""What an output holds already, and what each mode may do with it."""

@@ -1,0 +1,110 @@
+"""An output as a job finds it, and what the job's mode allows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from framemr.storage.committing.workspace import hidden_beside
+from framemr.storage.existing import ledger
+from framemr.storage.existing.contents import Contents
+from framemr.storage.names import is_within
+from framemr.storage.scratch import PREFIX as SCRATCH_PREFIX
+from framemr.storage.store import Store
+from io_formats import File, OutputFormat
+
+
+def ledger_beside(file: str) -> str:
+    """The folder of a one-file output's ledger."""
+    return hidden_beside(file, ".taken")
+
+
+class Output:
+    def __init__(
+        self, store: Store, path: str, name: str, one_file: bool, mode: str, temporary: bool
+    ) -> None:
+        self.store, self.path, self.name, self.one_file = store, path, name, one_file
+        self.mode, self._temporary = mode, temporary
+        self._own_inputs: set[str] = set()
+        self._other_inputs: list[File] = []
+        self._look()
+        self.is_appended_to = self._has_parts and mode not in ("error", "overwrite")
+
+    def _look(self) -> None:
+        self._kind = None if self._temporary else self.store.kind(self.path)
+        self.contents = Contents({})
+        """For one file, those of its ledger's folder."""
+        if self.one_file and not self._temporary:
+            self.contents = Contents.of(self.store, ledger_beside(self.path))
+        elif self._kind == "folder":
+            self.contents = Contents.of(self.store, self.path)
+
+    @property
+    def _has_parts(self) -> bool:
+        return self._kind == "file" if self.one_file else bool(self.contents.parts)
+
+    def check(self, format: OutputFormat, inputs: set[str] | None = None) -> None:
+        if self._kind is None:
+            return
+        if self.mode == "error" and (self._kind == "file" or self.contents.sizes):
+            raise FileExistsError(
+                f"{self.name} exists. To replace it or add to it, give mode='overwrite' or "
+                "mode='append'."
+            )
+        if (self._kind == "file") != self.one_file:
+            raise FileExistsError(
+                f"{self.name} is a {self._kind}, but this output is a "
+                f"{'file' if self.one_file else 'folder, since its name has no suffix of a format'}."
+            )
+        self.store.check_writable(self.path)
+        if self.one_file:
+            if self.mode == "append_new" and not self.contents.sizes:
+                raise FileExistsError(
+                    f"{self.name} was not made with mode='append_new', so nothing tells which "
+                    "input files it holds. Start with a new file, or use a folder."
+                )
+        elif not self.is_appended_to and (strangers := self.contents.strangers(format, inputs)):
+            more = f" and {len(strangers) - 3:,} more" if len(strangers) > 3 else ""
+            raise FileExistsError(
+                f"{self.name} holds files that are not part of an earlier output: "
+                f"{', '.join(map(repr, sorted(strangers)[:3]))}{more}. Nothing was deleted. "
+                "Move them away, or write to another folder."
+            )
+
+    def check_again(self, format: OutputFormat) -> None:
+        """Someone may have put files there while the job ran."""
+        if not self.is_appended_to:
+            self._look()
+            self.check(format, self._own_inputs)
+
+    def take_in(self, files: Sequence[File], format: OutputFormat) -> list[File]:
+        if self._temporary:
+            return list(files)
+        own, others = self.store.describe(self.path), []
+        for file, name in zip(files, ledger.true_names(files), strict=True):
+            if is_within(name, own):
+                self._own_inputs.add(name[len(own) + 1 :])
+            else:
+                others.append(file)
+        self.check(format, self._own_inputs)
+        if self.mode == "append_new":
+            files = others = self._ledger.untaken(others, self.name)
+        self._other_inputs = [file for file in others if f"/{SCRATCH_PREFIX}" not in file.path]
+        return list(files)
+
+    @property
+    def kept_ledger(self) -> list[str]:
+        """An output that is overwritten forgets, unless it is made from itself."""
+        keeps = self.is_appended_to or self._own_inputs
+        return self.contents.markers(ledger.PREFIX) if keeps else []
+
+    @property
+    def _ledger(self) -> ledger.Ledger:
+        return ledger.Ledger(self.kept_ledger)
+
+    def next_ledger(self) -> list[str]:
+        """The ledger's markers after this job."""
+        markers = [*self.kept_ledger, *self._ledger.markers_for(self._other_inputs)]
+        if not self.one_file:
+            return markers
+        # Only one who asks for it gets a second thing beside a file.
+        return (markers or [ledger.PREFIX]) if self.mode == "append_new" or self.kept_ledger else []

@@ -1,0 +1,1 @@
+"""From the tables of tasks to finished parts in a staging place."""
