@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -177,8 +177,14 @@ class Layout:
     def with_key(self, key: Shape) -> Layout:
         """This layout under keys that were united with those of other rows."""
         own = self.key.columns
-        shared = {name for name in self.shared if key.columns[name].type == own[name].type}
-        return replace(self, key=key, shared=frozenset(shared))
+        shared = {
+            name
+            for name in self.shared & key.columns.keys()
+            if (key.columns[name].type, key.columns[name].labels)
+            == (own[name].type, own[name].labels)
+        }
+        columns = {**self.val.columns, **{name: key.columns[name] for name in shared}}
+        return Layout(key, Shape(columns), frozenset(shared))
 
     @cached_property
     def keys(self) -> tuple[Key, ...]:
@@ -194,6 +200,10 @@ class Layout:
     def schema(self) -> pa.Schema:
         return pa.schema(self.shape.schema, metadata=_metadata(self.keys))
 
+    def empty_table(self) -> pa.Table:
+        columns = [pa.nulls(0, type_) for type_ in self.schema.types]
+        return self.conform(pa.Table.from_arrays(columns, schema=self.schema))
+
     def conform(self, table: pa.Table) -> pa.Table:
         """A table that this layout was united from, in this layout."""
         if keys_of(table.schema) == self.keys:
@@ -202,14 +212,13 @@ class Layout:
         return _joined(key, val, self.keys)
 
 
-def concat(tables: Sequence[pa.Table], origin: str) -> pa.Table:
-    """At least one table end to end, united by name. `origin` says what made them."""
+def concat(tables: Sequence[pa.Table], origins: Sequence[str]) -> pa.Table:
+    """At least one table end to end, united by name. `origins` say what made each, for errors."""
     first = tables[0].schema
     has_labels = any(pa.types.is_dictionary(type_) for type_ in first.types)
     if len(tables) == 1:
         return tables[0]
     if not has_labels and all(table.schema.equals(first, check_metadata=True) for table in tables):
         return pa.concat_tables(tables)
-    origins = [f"one result of {origin}", *["another"] * (len(tables) - 1)]
     layout = Layout.unite(zip(origins, map(Layout.of, tables), strict=True))
     return pa.concat_tables(map(layout.conform, tables))

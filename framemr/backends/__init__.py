@@ -1,0 +1,1 @@
+"""Where tasks run, and how functions and exceptions travel there and back."""

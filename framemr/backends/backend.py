@@ -1,0 +1,111 @@
+"""What the engine asks of a backend."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from framemr.backends.processes import WorkerLost
+from framemr.errors import LostDataError, WorkerError
+from framemr.reporting.progress import Watch
+from framemr.settings import Settings
+from framemr.shuffle.blocks import Block
+from framemr.shuffle.plan import Plan, Share
+
+T = TypeVar("T")
+
+logger = logging.getLogger("framemr")
+
+_LASTING = (
+    FileNotFoundError,
+    FileExistsError,
+    PermissionError,
+    IsADirectoryError,
+    NotADirectoryError,
+    LostDataError,
+)
+_LASTING_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG)
+
+Reduce = Callable[[tuple[Share, list[Block]]], T]
+"""A reduce task: given its share and the blocks that hold it, in input order."""
+
+
+class Backend(ABC):
+    """Runs the tasks of a stage through Dask. Results come in the order of the tasks.
+
+    The first failure ends the stage and is raised.
+    """
+
+    name: str
+    settings: Settings
+    workers: int
+    memory: int
+    """The bytes that the tasks in one process may hold."""
+    threads: int
+    """How many tasks run in one process."""
+    executor: str = "threads"
+    """Where calls of users' functions run: in their task, or in the pool of processes."""
+    keeps_blocks: bool = False
+    """Whether the backend itself spills the blocks that map tasks return."""
+
+    @abstractmethod
+    def run(self, watch: Watch, work: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]: ...
+
+    @abstractmethod
+    def map(
+        self, watch: Watch, work: Callable[[Any], tuple[T, list[Block]]], tasks: Sequence[Any]
+    ) -> tuple[list[T], Any]:
+        """The receipts of map tasks, and a handle on their blocks, which stay where they are."""
+
+    @abstractmethod
+    def reduce(self, watch: Watch, work: Reduce[T], blocks: Any, plan: Plan) -> list[T]: ...
+
+    def check_reach(self, places: Sequence[Place]) -> None:  # noqa: B027
+        """Refuse early if workers do not see what the caller sees."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """An existing path that tasks will use."""
+
+    role: str
+    fs: Any
+    path: str
+
+
+@dataclass(frozen=True)
+class Retrying(Generic[T]):
+    """A task that is tried again after a lost worker process or a passing I/O error."""
+
+    work: Callable[[Any], T]
+    retries: int
+    watch: Watch
+
+    def __call__(self, task: Any) -> T:
+        attempt = 0
+        while True:
+            self.watch.check()
+            try:
+                return self.work(task)
+            except WorkerLost as loss:
+                if attempt == self.retries:
+                    raise WorkerError(
+                        f"A worker process died in each of {attempt + 1} tries of a {self.watch.name} "
+                        "task. The function may crash Python or run out of memory; "
+                        "options(backend='serial') runs it in this process."
+                    ) from loss
+                logger.info("Trying a %s task again after a worker died", self.watch.name)
+            except OSError as error:
+                lasting = isinstance(error, _LASTING) or error.errno in _LASTING_CODES
+                if lasting or attempt == self.retries:
+                    raise
+                logger.info(
+                    "Trying a %s task again after %s", self.watch.name, type(error).__name__
+                )
+                time.sleep(0.1 * 2**attempt)
+            attempt += 1

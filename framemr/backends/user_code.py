@@ -1,0 +1,91 @@
+"""Telling the user's own modules from installed ones, and pickling them as they are now."""
+
+from __future__ import annotations
+
+import io
+import os
+import site
+import sys
+import sysconfig
+import threading
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+_OWN_PACKAGES = ("framemr", "io_formats")
+_registry_lock = threading.Lock()
+
+
+@cache
+def _installed_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    folders = [
+        paths["stdlib"],
+        paths["platstdlib"],
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+    ]
+    return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+
+
+@cache
+def is_users_file(name: str, path: str) -> bool:
+    """Whether the module of this name and source file is one that the user may be editing."""
+    return (
+        path.endswith(".py")
+        and name.partition(".")[0] not in _OWN_PACKAGES
+        and "site-packages" not in path.split(os.sep)
+        and not os.path.realpath(path).startswith(_installed_folders())
+    )
+
+
+def is_users(module: object) -> bool:
+    # By way of vars, since a lazy module loads when an attribute is missing.
+    namespace = (
+        object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
+    )
+    name, path = namespace.get("__name__"), namespace.get("__file__")
+    return isinstance(name, str) and isinstance(path, str) and is_users_file(name, path)
+
+
+def users_modules() -> dict[str, ModuleType]:
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if is_users(module) and name == module.__name__ != "__main__"
+    }
+
+
+def dumps_with_modules(content: Any) -> bytes:
+    """A pickle that holds the user's modules as they are in memory, whatever is now on disk."""
+    stream = io.BytesIO()
+    with _registry_lock:
+        already = cloudpickle.list_registry_pickle_by_value()
+        added = [module for name, module in users_modules().items() if name not in already]
+        for module in added:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            _ModulePickler(stream).dump(content)
+        finally:
+            for module in added:
+                cloudpickle.unregister_pickle_by_value(module)
+    return stream.getvalue()
+
+
+class _ModulePickler(cloudpickle.Pickler):
+    """Gives a module and its functions one namespace; cloudpickle would give them two."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if not is_users(obj):
+            return super().reducer_override(obj)
+        namespace = self.globals_ref.setdefault(id(vars(obj)), {})
+        machinery = ("__builtins__", "__loader__", "__spec__")
+        state = {name: value for name, value in vars(obj).items() if name not in machinery}
+        return _ModuleCopy, (namespace,), state
+
+
+class _ModuleCopy:
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.__dict__ = namespace

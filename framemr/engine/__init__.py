@@ -1,0 +1,1 @@
+"""Running a job: its stages, their tasks, and what is kept between them."""

@@ -1,0 +1,41 @@
+"""A job, as a frozen description."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from framemr.inputs.input import Location
+from framemr.settings import Options
+from framemr.steps.step import Identity, Map, Reducer
+from io_formats import OutputFormat
+
+
+@dataclass(frozen=True)
+class Source:
+    items: Sequence[Location | pa.Table]
+    map: Map = field(default_factory=Identity)
+
+
+@dataclass(frozen=True)
+class Output:
+    path: str | None = field(repr=False)
+    """None for a temporary dataset."""
+    format: str | OutputFormat | None = None
+    mode: str = "error"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    sources: Sequence[Source]
+    """A reducer gets the rows of each apart; without one, they follow each other."""
+    outputs: Mapping[str | None, Output]
+    """By the names that `route` uses, or the only one under None."""
+    reducer: Reducer | None = None
+    combiner: Reducer | None = None
+    combine_each_call: bool = False
+    parameters: Mapping[str, Options] | None = field(default=None, repr=False)
+    verbose: bool = True
+    checkpoint: str | None = field(default=None, repr=False)

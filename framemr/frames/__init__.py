@@ -1,0 +1,1 @@
+"""The pandas side: what users' functions are given, and what they may return."""

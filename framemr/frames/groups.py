@@ -1,0 +1,110 @@
+"""The groups of a vectorized call."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from framemr.context import current_call
+from framemr.errors import KeyValError
+from framemr.frames.convert import to_table
+from framemr.frames.sides import same_cells, to_rows, to_side
+from framemr.tables.arrays import take
+from framemr.tables.grouping import dense, first_rows, key_codes, key_run_starts
+from framemr.tables.keys import describe_key
+
+
+class Groups:
+    """Runs of equal keys. Made by `groups`."""
+
+    def __init__(self, k: pd.DataFrame, starts: np.ndarray) -> None:
+        self._k = k
+        self.starts: np.ndarray = starts
+        """The first row of each group."""
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} groups in {len(self._k):,} rows>"
+
+    @cached_property
+    def keys(self) -> pd.DataFrame:
+        """One row per group."""
+        return self._k.take(self.starts).reset_index(drop=True)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of rows in each group."""
+        return np.diff(self.starts, append=len(self._k))
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        """For each row, the number of its group."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """For each row, its position inside its group, from 0."""
+        return np.arange(len(self._k)) - np.repeat(self.starts, self.sizes)
+
+    def by(self, v: pd.DataFrame | pd.Series) -> Any:
+        """A pandas GroupBy of `v` by the key columns, in the order of `keys`, null keys kept.
+
+        `v` may have been sorted or filtered, as long as it kept its index labels.
+        """
+        k = self._k
+        if not v.index.equals(k.index):
+            rows = self._rows_of(v)
+            regrouped = np.argsort(self.ids[rows], kind="stable")
+            v = v.take(regrouped)
+            k = k.take(rows[regrouped]).set_axis(v.index)
+        in_v = v.columns if isinstance(v, pd.DataFrame) else ()
+        # By name where possible, so that pandas does not sum a key column with the values.
+        by = [name if name in in_v and same_cells(key, v[name]) else key for name, key in k.items()]
+        return v.groupby(by if len(by) > 1 else by[0], sort=False, dropna=False, observed=True)
+
+    def _rows_of(self, v: pd.DataFrame | pd.Series) -> np.ndarray:
+        k = self._k
+        renumbered = isinstance(v.index, pd.RangeIndex) and v.index.equals(pd.RangeIndex(len(v)))
+        if (
+            not renumbered
+            and k.index.is_unique
+            and (rows := k.index.get_indexer(v.index)).min(initial=0) >= 0
+        ):
+            return np.asarray(rows)
+        if len(v) == len(k):
+            return np.arange(len(k))
+        raise KeyValError(
+            f"The keys have {len(k)} rows and the values {len(v)}, with no index labels to match "
+            "them by. Filter both alike and call groups again."
+        )
+
+
+def groups(k: pd.DataFrame) -> Groups:
+    """The groups in the keys of a vectorized call, or in any frame whose equal keys are consecutive.
+
+    >>> g = groups(pd.DataFrame({"user": ["a", "a", "b"]}))
+    >>> g.sizes.tolist(), g.positions.tolist()
+    ([2, 1], [0, 1, 0])
+    """
+    if k is None:
+        raise KeyValError("These rows have no keys, so they have no groups.")
+    side = to_side(k, "key")
+    frame = side.copy(deep=False) if isinstance(side, pd.DataFrame) else to_rows(side, 1)
+    table = to_table(frame)
+    starts = key_run_starts(table)
+    call = current_call.get()
+    if not (call and k is call.keys and np.array_equal(call.starts, starts)):
+        firsts = take(table, starts)
+        ids = dense(key_codes(firsts))
+        if ids.bound < len(starts):
+            again = np.flatnonzero(first_rows(ids)[ids.values] != np.arange(len(starts)))[0]
+            raise KeyValError(
+                f"Equal keys must be consecutive, but {describe_key(firsts, again)} comes again in "
+                f"row {starts[again]}. groups is for a vectorized reduce; elsewhere, sort first."
+            )
+    return Groups(frame, starts)

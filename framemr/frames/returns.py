@@ -1,0 +1,62 @@
+"""What a function may return, and what each kind of result means."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from framemr.frames.keyval import KeyVal, keyval_of
+from framemr.frames.sides import to_side
+
+
+@dataclass(frozen=True)
+class Route:
+    """Results by the name of their output. Made by `route`."""
+
+    results: Mapping[str, Any]
+
+
+def route(**results: Any) -> Route:
+    """Send results to several outputs, from the last function of a job whose `output` is a dict.
+
+    Each is whatever the function could return on its own, as in `route(good=v[ok], bad=v[~ok])`.
+    """
+    return Route(results)
+
+
+def by_output(result: Any) -> list[tuple[str | None, Any]]:
+    """Each result that is not None, with the name of its output if it was routed."""
+    named = result.results.items() if isinstance(result, Route) else [(None, result)]
+    return [(name, value) for name, value in named if value is not None]
+
+
+def pair_for_key(result: Any, k: pd.DataFrame) -> KeyVal:
+    """From a per-key call: a bare value keeps the key."""
+    return result if isinstance(result, KeyVal) else keyval_of(k, _bare(result))
+
+
+def pair_for_chunk(result: Any, key_names: Sequence[str] = ()) -> KeyVal:
+    """From a map, or a vectorized call with these key columns."""
+    if isinstance(result, KeyVal):
+        return result
+    if isinstance(_bare(result), pd.Series) and all(name is None for name in result.index.names):
+        pair = keyval_of(None, result)
+    else:
+        side = to_side(result, "val")
+        index = side.index if isinstance(side, pd.DataFrame) else pd.RangeIndex(0)
+        if named := [level for level, name in enumerate(index.names) if name is not None]:
+            key = index.to_frame(index=False, allow_duplicates=True).iloc[:, named]
+            return keyval_of(key.set_axis(key.columns.map(str), axis=1), side)
+        pair = keyval_of(None, side)
+    if key_names and set(key_names) <= set(pair.val.columns):
+        return keyval_of(pair.val[list(key_names)], pair.val)
+    return pair
+
+
+def _bare(result: Any) -> Any:
+    if isinstance(result, tuple):
+        raise TypeError("The function returned a tuple. For keys and values, use keyval(key, val).")
+    return result

@@ -1,0 +1,230 @@
+"""Whatever a user gives as keys or as values, as one side of a pair."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from numbers import Number
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from framemr.errors import KeyValError
+from framemr.frames.convert import to_array, to_column, to_own_frame
+from framemr.frames.objects import objects_to_arrow
+from framemr.tables.layout import same_values
+
+Row = dict[str, Any]
+"""Scalars by column name. It costs nothing to build, and is repeated to any length."""
+Side = Row | pd.DataFrame
+
+_SCALARS = (
+    *(str, int, float, type(None), np.generic, bytes, Number, Enum, UUID),
+    *(dt.date, dt.time, dt.timedelta, pd.Period, pd.Interval, type(pd.NA), type(pd.NaT)),
+)
+_COLUMNS = (
+    *(list, np.ndarray, pd.Series, pd.Index, range),
+    *(pd.api.extensions.ExtensionArray, pa.Array, pa.ChunkedArray),
+)
+
+
+def to_side(data: Any, default: str) -> Side:
+    """A frame keeps the index that the user's data had. `default` names unnamed columns."""
+    if isinstance(data, _SCALARS):
+        return {default: data}
+    if isinstance(data, pd.DataFrame):
+        return _with_text_names(data, default)
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if isinstance(data, pd.MultiIndex):
+        return _with_text_names(data.to_frame(index=False), default)
+    if isinstance(data, np.ndarray) and (data.ndim != 1 or data.dtype.names):
+        return _from_array(data, default)
+    if isinstance(data, _COLUMNS):
+        name = getattr(data, "name", None)
+        return _to_series(data).to_frame(name if isinstance(name, str) else default)
+    if isinstance(data, pa.Scalar):
+        return {default: data.as_py()}
+    if hasattr(data, "__arrow_c_stream__"):
+        return _with_text_names(to_own_frame(_unique_names(pa.table(data))), default)
+    raise TypeError(f"A {type(data).__name__} cannot be keys or values. {_remedy(data)}")
+
+
+def _remedy(data: Any) -> str:
+    if isinstance(data, tuple):
+        return "For one row use a dict, as in {'a': 1, 'b': 2}; for a column, a list."
+    if isinstance(data, Iterator):
+        return (
+            "Return a DataFrame or keyval(key, val), or yield pairs within per_record or per_key."
+        )
+    if isinstance(data, pd.api.typing.DataFrameGroupBy | pd.api.typing.SeriesGroupBy):
+        return "Finish the groupby first, for instance with .sum()."
+    if callable(data):
+        return "Did you forget to call it?"
+    return "Use a DataFrame, Series, array, list, dict or scalar; [x] puts any object in one cell."
+
+
+def has_labels(data: Any) -> bool:
+    """Whether the side's index is the user's, not one made for a list or an array."""
+    if isinstance(data, Mapping):
+        return any(isinstance(column, pd.Series) for column in data.values())
+    return isinstance(data, pd.DataFrame | pd.Series)
+
+
+def _with_text_names(frame: pd.DataFrame, default: str) -> pd.DataFrame:
+    labels = frame.columns
+    if not isinstance(labels.dtype, pd.StringDtype):
+        if labels.name is None and labels.equals(pd.RangeIndex(len(labels))):
+            names = default_names(default, len(labels))
+        else:
+            names = [_text_name(label) for label in labels]
+        frame = frame.set_axis(pd.Index(names, dtype="str"), axis=1)
+    elif labels.hasnans:
+        frame = frame.set_axis(labels.fillna("nan"), axis=1)
+    if not frame.columns.is_unique:
+        _refuse_repeats(frame.columns.tolist())
+    return frame
+
+
+def _text_name(label: Any) -> str:
+    """("x", "sum"), as `agg` names a column, becomes "x_sum"."""
+    if isinstance(label, tuple):
+        return "_".join(str(part) for part in label if part != "")
+    return str(label)
+
+
+def _unique_names(table: pa.Table) -> pa.Table:
+    _refuse_repeats(table.column_names)
+    return table
+
+
+def _refuse_repeats(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise KeyValError(f"More than one column is named {repeated[0]!r}. Rename or drop one.")
+
+
+def default_names(default: str, count: int) -> list[str]:
+    return [default] if count == 1 else [f"{default}_{number}" for number in range(count)]
+
+
+def follow_side(side: Side, other: str, default: str) -> Side:
+    """With the default names of the other side, and no others, take those of this side."""
+    names = list(side) if isinstance(side, dict) else side.columns.tolist()
+    if not names or not all(re.fullmatch(rf"{other}(_\d+)?", name) for name in names):
+        return side
+    renamed = [default + name.removeprefix(other) for name in names]
+    if isinstance(side, dict):
+        return dict(zip(renamed, side.values(), strict=True))
+    return side.set_axis(renamed, axis=1)
+
+
+def _from_array(array: np.ndarray, default: str) -> Side:
+    if array.ndim == 0:
+        return {default: array[()]}
+    if array.ndim > 2:
+        raise KeyValError(f"An array of {array.ndim} dimensions is no table. Reshape it to two.")
+    return _with_text_names(pd.DataFrame(array), default)
+
+
+def _to_series(column: Any) -> pd.Series:
+    if isinstance(column, pd.Series):
+        return column
+    if isinstance(column, list):
+        if any(hasattr(cell, "key") and hasattr(cell, "val") for cell in column[:1]):
+            raise TypeError("A list of keyvals is not a column. Join them with concat(...).")
+        column = objects_to_arrow(column)
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        values = to_array(pa.chunked_array(column))
+        return pd.Series(values, dtype=values.dtype, copy=True)
+    return pd.Series(column, copy=True)
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Side:
+    row, columns = {}, {}
+    for label, value in data.items():
+        name = label if isinstance(label, str) else _text_name(label)
+        row[name] = value
+        if isinstance(value, _SCALARS):
+            continue
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            row[name] = value[()]
+        elif isinstance(value, pd.DataFrame) or getattr(value, "ndim", 1) > 1:
+            raise KeyValError(f"{name!r} has two dimensions; a column has one. [x] is one cell.")
+        elif isinstance(value, _COLUMNS):
+            columns[name] = _to_series(value)
+    if len(row) < len(data):
+        _refuse_repeats([_text_name(label) for label in data])
+    return _frame_of_columns(row, columns) if columns else row
+
+
+def _frame_of_columns(given: Row, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise KeyValError(f"Columns differ in length: {lengths}.")
+    labelled = [name for name in columns if isinstance(given[name], pd.Series)]
+    # An index that is data wins over one that only numbers the rows.
+    labelled.sort(key=lambda name: not is_data(columns[name].index))
+    index = columns[labelled[0] if labelled else next(iter(columns))].index
+    for name in labelled[1:]:
+        own = columns[name].index
+        if not own.equals(index) and (is_data(own) or positions_by_label(own, index) is not None):
+            raise KeyValError(
+                f"Columns {labelled[0]!r} and {name!r} have different index labels, and rows match "
+                "by position. Align them, or use .to_numpy() if position is what you mean."
+            )
+    scalars = to_rows({name: given[name] for name in given if name not in columns}, len(index))
+    series = {name: (columns.get(name, scalars.get(name))).set_axis(index) for name in given}
+    return pd.DataFrame(series, index, copy=False)
+
+
+def to_rows(side: Side, rows: int) -> pd.DataFrame:
+    """The side as a frame of this length, with a fresh index. One row is repeated."""
+    if isinstance(side, dict):
+        columns = {name: _to_series([value]) for name, value in side.items()}
+        side = pd.DataFrame(columns, pd.RangeIndex(1), copy=False)
+    if len(side) != rows:
+        side = side.take(np.zeros(rows, np.intp))
+    return side.reset_index(drop=True)
+
+
+def is_data(index: pd.Index) -> bool:
+    return bool(data_levels(index))
+
+
+def data_levels(index: pd.Index) -> list[pd.Index]:
+    """All levels but unnamed ones of integers, which only number the rows."""
+    if index.nlevels == 1:
+        levels = [index]
+    else:
+        levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    return [
+        level
+        for level in levels
+        if level.name is not None or (level.dtype.kind not in "iu" and len(level))
+    ]
+
+
+def positions_by_label(index: pd.Index, wanted: pd.Index) -> np.ndarray | None:
+    """If both hold the same labels, where each of `wanted` stands in `index`."""
+    if len(index) != len(wanted) or index.nlevels != wanted.nlevels:
+        return None
+    codes, _ = index.append(wanted).factorize(use_na_sentinel=False)
+    own, others = codes[: len(index)], codes[len(index) :]
+    own_order, other_order = np.argsort(own, kind="stable"), np.argsort(others, kind="stable")
+    if not np.array_equal(own[own_order], others[other_order]):
+        return None
+    positions = np.empty(len(index), np.intp)
+    positions[other_order] = own_order
+    return positions
+
+
+def same_cells(a: pd.Series | pd.Index, b: pd.Series | pd.Index) -> bool:
+    """Equal by position and by value."""
+    columns = (pa.chunked_array(to_column(pd.Series(side, copy=False))) for side in (a, b))
+    return len(a) == len(b) and same_values(*columns)

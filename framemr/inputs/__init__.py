@@ -1,0 +1,1 @@
+"""Whatever a job reads, as planned scans with one layout."""

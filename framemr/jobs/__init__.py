@@ -1,0 +1,1 @@
+"""The functions that users call. Each describes a job for the one engine."""

@@ -1,0 +1,1 @@
+"""What a job tells its user: progress while it runs, and figures afterwards."""

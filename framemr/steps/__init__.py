@@ -1,0 +1,1 @@
+"""Maps and reducers as the engine sees them, and how their calls are made."""

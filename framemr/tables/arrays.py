@@ -1,0 +1,85 @@
+"""Arrow's memory as NumPy sees it, and rows moved without Arrow's checks."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+_LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_SAFE_FOR_32_BIT_OFFSETS = 2**30
+
+
+def single_array(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    column = _roomy(column)
+    return pa.concat_arrays(column.chunks) if column.chunks else pa.nulls(0, column.type)
+
+
+def _roomy(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In a type that Arrow can gather into one array."""
+    if column.type in _LARGE and column.nbytes > _SAFE_FOR_32_BIT_OFFSETS:
+        return column.cast(_LARGE[column.type])
+    return column.cast(_VIEWS[column.type]) if column.type in _VIEWS else column
+
+
+def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """The rows at these valid positions."""
+    indices = pa.array(rows)
+    columns = [pc.take(_roomy(column), indices, boundscheck=False) for column in table.columns]
+    if not columns:
+        return table.slice(0, len(rows))
+    return pa.Table.from_arrays(columns, names=table.column_names, metadata=table.schema.metadata)
+
+
+def fixed_width_values(array: pa.Array) -> np.ndarray:
+    """The numbers or ticks as stored. What stands in the place of a null means nothing."""
+    kind = (
+        "f"
+        if types.is_floating(array.type)
+        else "u"
+        if types.is_unsigned_integer(array.type)
+        else "i"
+    )
+    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def null_mask(array: pa.Array) -> np.ndarray:
+    return np.asarray(array.is_null().to_numpy(zero_copy_only=False))
+
+
+def has_offsets(type_: pa.DataType) -> bool:
+    return type_ in _LARGE or type_ in _LARGE.values()
+
+
+def text_offsets(array: pa.Array) -> np.ndarray:
+    """Where each cell of a text or binary array starts in its data, and where the last ends."""
+    dtype = np.dtype(np.int32 if array.type in _LARGE else np.int64)
+    if not len(array):
+        return np.zeros(1, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
+
+
+def to_bytes(table: pa.Table) -> pa.Buffer:
+    """For travel: a pickled slice would bring its whole parent along."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        # A table without rows has no batch, and would lose its categories.
+        writer.write(table if len(table) else empty_batch(table))
+    return sink.getvalue()
+
+
+def from_bytes(data: pa.Buffer | bytes) -> pa.Table:
+    return pa.ipc.open_stream(data).read_all()
+
+
+def empty_batch(table: pa.Table) -> pa.RecordBatch:
+    """No rows, but the table's columns and categories."""
+    columns = [single_array(column.slice(0, 0)) for column in table.columns]
+    return pa.RecordBatch.from_arrays(columns, schema=table.schema)

@@ -1,0 +1,214 @@
+"""Finding groups and putting rows in order, by way of one integer code per row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from framemr.errors import KeyValError
+from framemr.tables.arrays import fixed_width_values, null_mask, single_array
+from framemr.tables.keys import comparable
+from io_formats.errors import nearest
+from io_formats.pickled import PICKLED
+
+SortBy = str | Sequence[str] | Mapping[str, str]
+
+
+class Order(NamedTuple):
+    column: str
+    descending: bool
+
+
+def parse_order(by: SortBy, argument: str) -> tuple[Order, ...]:
+    """From a name, a list of names, or a dict of names to "asc" or "desc"."""
+    names = [by] if isinstance(by, str) else list(by) if isinstance(by, Iterable) else []
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{argument} is a column name, a list of them, or {{'ts': 'desc'}}.")
+    directions = by if isinstance(by, Mapping) else dict.fromkeys(names, "asc")
+    known = {"asc": False, "ascending": False, "desc": True, "descending": True}
+    for name, direction in directions.items():
+        if str(direction).lower() not in known:
+            raise ValueError(f"{argument} for {name!r} is 'asc' or 'desc', not {direction!r}.")
+    return tuple(Order(name, known[direction.lower()]) for name, direction in directions.items())
+
+
+class Codes(NamedTuple):
+    """One number per row, from 0 to below `bound`, equal exactly where the rows are."""
+
+    values: np.ndarray
+    bound: int
+
+    def ranked(self) -> Codes:
+        """In the same order, with no number unused."""
+        order = np.argsort(self.values)
+        ranks = np.cumsum(_changes(self.values[order])) - 1
+        values = np.empty_like(ranks)
+        values[order] = ranks
+        return Codes(values, int(ranks[-1]) + 1 if len(ranks) else 1)
+
+    def then(self, minor: Codes) -> Codes:
+        """Ordered by these codes, and among equal ones by `minor`."""
+        wider, narrower = (self, minor) if self.bound >= minor.bound else (minor, self)
+        if wider.bound * narrower.bound >= 2**63:
+            return self.ranked().then(minor) if wider is self else self.then(minor.ranked())
+        return Codes(self.values * minor.bound + minor.values, self.bound * minor.bound)
+
+
+def key_codes(keys: pa.Table) -> Codes:
+    first, *others = map(_equality_codes, keys.columns, keys.column_names)
+    for codes in others:
+        first = first.then(codes)
+    return first
+
+
+def _equality_codes(column: pa.ChunkedArray | pa.Array, name: str) -> Codes:
+    array = single_array(column)
+    if types.is_dictionary(array.type):
+        return _through_labels(array, _equality_codes(array.dictionary, name))
+    array = comparable(array, name)
+    if (codes := _offset_codes(array)) is not None:
+        return codes
+    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    return Codes(encoded.indices.to_numpy().astype(np.int64), max(len(encoded.dictionary), 1))
+
+
+def _through_labels(array: pa.DictionaryArray, labels: Codes) -> Codes:
+    codes = np.append(labels.values, labels.bound)
+    if array.dictionary.null_count:
+        codes[:-1][null_mask(array.dictionary)] = labels.bound
+    return Codes(codes[array.indices.cast(pa.int64()).fill_null(-1).to_numpy()], labels.bound + 1)
+
+
+def _offset_codes(array: pa.Array, descending: bool = False) -> Codes | None:
+    """Integers and times as their distance from the first in order, with nulls last."""
+    if not (types.is_integer(array.type) or types.is_temporal(array.type)):
+        return None
+    values = fixed_width_values(array)
+    nulls = null_mask(array) if array.null_count else None
+    present = values if nulls is None else values[~nulls]
+    low, high = (int(present.min()), int(present.max())) if present.size else (0, 0)
+    if high - low >= 2**62 or high >= 2**63:
+        return None
+    wide = values.astype(np.int64, copy=False)
+    codes = high - wide if descending else wide - low
+    if nulls is not None:
+        codes[nulls] = high - low + 1
+    return Codes(codes, high - low + 2)
+
+
+def order_codes(table: pa.Table, order: Sequence[Order]) -> Codes:
+    """Codes that rise in this order, with nulls last."""
+    for name, _ in order:
+        if name not in table.column_names:
+            hint = nearest(name, table.column_names)
+            raise KeyValError(f"Cannot sort by {name!r}: the values have no such column. {hint}")
+    first, *others = (_rank_codes(single_array(table[name]), name, down) for name, down in order)
+    for codes in others:
+        first = first.then(codes)
+    return first
+
+
+def _rank_codes(array: pa.Array, name: str, descending: bool) -> Codes:
+    if types.is_dictionary(array.type):
+        by = pa.array(np.arange(len(array.dictionary))) if array.type.ordered else array.dictionary
+        return _through_labels(array, _rank_codes(by, name, descending))
+    if array.type == PICKLED or types.is_nested(array.type):
+        raise KeyValError(f"Cannot sort by {name!r}: values of type {array.type} have no order.")
+    array = comparable(array, name)
+    if (codes := _offset_codes(array, descending)) is not None:
+        return codes
+    if types.is_floating(array.type):
+        values = fixed_width_values(array)
+        # The bits of floats order as integers do, once those of negative ones are flipped.
+        bits = (0.0 - values if descending else values).view(np.int64)
+        bits = bits ^ ((bits >> 63) & np.int64(2**63 - 1))
+        if array.null_count:
+            bits[null_mask(array)] = 2**63 - 1
+        return Codes(bits, 2**64).ranked()
+    encoded = pc.dictionary_encode(array)
+    direction = "descending" if descending else "ascending"
+    ranks = pc.rank(encoded.dictionary, sort_keys=direction).to_numpy().astype(np.int64) - 1
+    return _through_labels(encoded, Codes(ranks, len(ranks)))
+
+
+def stable_order(codes: Codes) -> np.ndarray | None:
+    """The positions of the rows in rising order of code; None if they already are."""
+    values, rows = codes.values, len(codes.values)
+    if (values[1:] >= values[:-1]).all():
+        return None
+    if codes.bound <= 2**16:
+        return np.argsort(values.astype(np.min_scalar_type(codes.bound - 1)), kind="stable")
+    # One plain sort of code and row number in a single word beats any stable argsort.
+    row_bits = rows.bit_length()
+    if codes.bound >= 2 ** (63 - row_bits):
+        values = codes.ranked().values
+    packed = (values << row_bits) | np.arange(rows)
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    return packed
+
+
+class Grouping(NamedTuple):
+    order: np.ndarray | None
+    """The positions that make equal keys consecutive; None if they are."""
+    starts: np.ndarray
+    """Where each group begins in that order."""
+
+
+def group_rows(keys: Codes, within: Codes | None = None) -> Grouping:
+    """Rows of one key keep their order, unless `within` gives another."""
+    order = stable_order(keys if within is None else keys.then(within))
+    return Grouping(order, run_starts(keys.values if order is None else keys.values[order]))
+
+
+def run_starts(values: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(_changes(values))
+
+
+def key_run_starts(keys: pa.Table) -> np.ndarray:
+    """The rows whose key differs from the one before, found without hashing."""
+    changed = np.zeros(len(keys), bool)
+    changed[:1] = True
+    for column, name in zip(keys.columns, keys.column_names, strict=True):
+        array = comparable(column, name)
+        before, after = array[:-1], array[1:]
+        differs = pc.coalesce(
+            pc.not_equal(before, after), pc.xor(before.is_null(), after.is_null())
+        )
+        changed[1:] |= differs.to_numpy(zero_copy_only=False)
+    return np.flatnonzero(changed)
+
+
+def _changes(values: np.ndarray) -> np.ndarray:
+    changed = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=changed[1:])
+    return changed
+
+
+def dense(codes: Codes) -> Codes:
+    """Codes with no number unused, in no set order; for counting and summing by position."""
+    if codes.bound > 4 * len(codes.values) + 1024:
+        encoded = pc.dictionary_encode(pa.array(codes.values))
+        return Codes(encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary))
+    used = np.zeros(codes.bound, bool)
+    used[codes.values] = True
+    count = int(np.count_nonzero(used))
+    if used[:count].all():
+        return Codes(codes.values, count)
+    return Codes((np.cumsum(used) - 1)[codes.values], count)
+
+
+def first_rows(ids: Codes, rows: np.ndarray | None = None) -> np.ndarray:
+    """For dense codes, the first of `rows` (default: all) that has each; -1 where none does."""
+    everything = np.iinfo(np.int64).max
+    first = np.full(ids.bound, everything)
+    if rows is None:
+        np.minimum.at(first, ids.values, np.arange(len(ids.values)))
+    else:
+        np.minimum.at(first, ids.values[rows], rows)
+    return np.where(first == everything, -1, first)
