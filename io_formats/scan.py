@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from io_formats.errors import FormatError, SchemaError, WrongGuess, nearest
-from io_formats.files import File
+from io_formats.files import File, for_each
 from io_formats.input_format import InputFormat, Report, Request, Split
 from io_formats.pickled import PICKLED
 from io_formats.schema import conform, unite_names
 from io_formats.shape import Column, Shape, nulls_matter
 
 _SAMPLE_BYTES = 1 << 20
-_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Scan:
 
     @classmethod
     def _planned(cls, files: Sequence[File], format: InputFormat) -> Scan:
-        answers = _answers(files, format)
+        answers = for_each(files, lambda file: (format.schema(file), format.nulls(file)))
         # Thousands of files give few different answers, and each is worked on once.
         distinct = {id(schema): schema for schema, _ in answers}
         united = unite_names(schema.names for schema in distinct.values())
@@ -58,7 +56,7 @@ class Scan:
             if names_of[key] != schema.names
         }
         shapes: dict[Hashable, tuple[str, Shape]] = {}
-        spellings, unsure = {}, set()
+        spellings, unsure = {}, set[str]()
         for file, (schema, nulls) in zip(files, answers, strict=True):
             if id(schema) in spelling_of:
                 spellings[file.path] = spelling_of[id(schema)]
@@ -158,22 +156,6 @@ class Scan:
             counts.update(report.counts)
         known = {"format": self.format.name, "files": len(self.files), **counts}
         return known | self.format.conclude(reports)
-
-
-def _answers(
-    files: Sequence[File], format: InputFormat
-) -> list[tuple[pa.Schema, Collection[str] | None]]:
-    """The schema and the nulls of each file. A format may have to open the file for them."""
-
-    def ask(some: Sequence[File]) -> list[tuple[pa.Schema, Collection[str] | None]]:
-        return [(format.schema(file), format.nulls(file)) for file in some]
-
-    if len(files) == 1:
-        return ask(files)
-    step = -(-len(files) // (4 * _THREADS))
-    with ThreadPoolExecutor(_THREADS) as pool:
-        runs = pool.map(ask, (files[start : start + step] for start in range(0, len(files), step)))
-        return [answer for run in runs for answer in run]
 
 
 def _shape_of(

@@ -68,7 +68,7 @@ def pattern_of(date_format: str) -> str:
     return "".join(pieces)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dates(Reading):
     spelling: str = SPELLINGS[ISO]
 

@@ -54,10 +54,16 @@ def arrow_type(dtype: Any) -> pa.DataType:
 def declared_types(dtype: Any) -> Mapping[str, pa.DataType] | pa.DataType | None:
     """The option as one type for all columns, or as types by name."""
     if isinstance(dtype, pa.Schema):
-        return dict(zip(dtype.names, dtype.types, strict=True))
+        return {f.name: pa.string() if is_spelt_by_pandas(f.type) else f.type for f in dtype}
     if isinstance(dtype, Mapping):
         return {name: arrow_type(one) for name, one in dtype.items()}
     return None if dtype is None else arrow_type(dtype)
+
+
+def is_spelt_by_pandas(type_: pa.DataType) -> bool:
+    """Periods and intervals: what Arrow stores of them means nothing to a reader of text."""
+    type_ = type_.value_type if pa.types.is_dictionary(type_) else type_
+    return getattr(type_, "extension_name", "").startswith("pandas.")
 
 
 def by_column(option: Mapping[str, T] | T | None, names: tuple[str, ...]) -> dict[str, T]:

@@ -14,6 +14,7 @@ from io_formats.errors import SchemaError
 from io_formats.pickled import PICKLED
 from io_formats.schema import is_bytes, is_text
 from io_formats.text.cells.buffers import flags, holds_any, mask_of, with_nulls
+from io_formats.text.cells.dtypes import is_spelt_by_pandas
 from io_formats.text.cells.others import PLACES
 
 _ARROW_EXPONENTS = range(10, 16)
@@ -32,6 +33,8 @@ def refuse_pickles(schema: pa.Schema, format_name: str) -> None:
 def plain(values: pa.Array) -> pa.Array:
     """Without categories, extension types and views."""
     if isinstance(values, pa.ExtensionArray):
+        if is_spelt_by_pandas(values.type):
+            return plain(pa.array(values.to_pandas().astype("str")))
         return plain(values.storage)
     if types.is_dictionary(values.type):
         return plain(values.dictionary).take(values.indices)

@@ -36,7 +36,7 @@ def usual_thousands(decimal: str) -> str:
     return ("," if decimal == "." else ".") + _NEVER_DECIMAL
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Numbers(Reading):
     decimal: str = "."
     thousands: str = ""
@@ -108,21 +108,26 @@ class Numbers(Reading):
 def _odd_starts(cells: pa.Array) -> np.ndarray:
     """The cells that start otherwise than a plain number, as 007, 0x1F, +1 and NA do."""
     data, bounds = content(cells), offsets(cells)
-    first = data.take(bounds[:-1], mode="clip")
-    rows = np.flatnonzero(first - ord("1") > 8)
-    if not len(rows):
-        return rows
-    starts = bounds[rows] + (first[rows] == ord("-"))
-    lengths = bounds[1:][rows] - starts
-    first, second = data.take(starts, mode="clip"), data.take(starts + 1, mode="clip")
-    zero = (first == ord("0")) & ((lengths == 1) | (second == ord(".")))
-    rows = rows[~((zero | (first - ord("1") <= 8)) & (lengths > 0))]
-    return rows[flags(cells.is_valid())[rows]] if cells.null_count and len(rows) else rows
+    starts = bounds[:-1].astype(np.intp)
+    first = data.take(starts, mode="clip")
+    if (minus := first == ord("-")).any():
+        starts += minus
+        first = data.take(starts, mode="clip")
+    odd = first - ord("1") > 8
+    if (zero := first == ord("0")).any():
+        starts += 1
+        odd &= ~(zero & ((data.take(starts, mode="clip") == ord(".")) | (starts == bounds[1:])))
+    # An empty cell shows its neighbour's first byte.
+    odd |= bounds[:-1] == bounds[1:]
+    if cells.null_count:
+        odd &= flags(cells.is_valid())
+    return odd.nonzero()[0]
 
 
 def beyond_a_float(cells: pa.Array, floats: pa.Array) -> np.ndarray:
     """The positions where `floats` lost something that the text says."""
-    lengths = np.diff(offsets(cells))
+    bounds = offsets(cells)
+    lengths = bounds[1:] - bounds[:-1]
     values = floats.to_numpy(zero_copy_only=False)
     sizes = np.abs(values)
     doubtful = (sizes >= EXACT_IN_A_FLOAT) | ((sizes == 0) & (lengths >= len("1e-400")))

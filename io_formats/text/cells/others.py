@@ -17,7 +17,7 @@ PLACES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 """The digits after the seconds, by unit."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Booleans(Reading):
     @property
     def pattern(self) -> str:
@@ -38,7 +38,7 @@ def _by_pairs(cells: pa.Array, spellings: list[str]) -> pa.Array:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Times(Reading):
     def _each(self, cells: pa.Array) -> pa.Array:
         clock = matching(cells, r"\d?\d:\d\d(?::\d\d(?:\.\d+)?)?")
@@ -47,7 +47,7 @@ class Times(Reading):
         return cast_each(instants, pa.timestamp(self.type.unit)).cast(self.type)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Durations(Reading):
     """Seconds in the notation of ISO 8601, such as PT90.5S."""
 
@@ -61,7 +61,7 @@ class Durations(Reading):
         return int(ticks) if ticks == int(ticks) and abs(ticks) < 2**63 else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bytes(Reading):
     """Base64."""
 
@@ -75,11 +75,13 @@ class Bytes(Reading):
         return cast_each(pa.array(decoded, pa.binary()), self.type)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Texts(Reading):
     """Text as it stands, where the type is text; where it is null, nothing fits."""
 
     def _all_plain(self, cells: pa.Array) -> pa.Array | None:
+        if cells.type == self.type:
+            return cells
         return None if types.is_null(self.type) else cells.cast(self.type)
 
     def _each(self, cells: pa.Array) -> pa.Array:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ MISSING = frozenset(
 )
 """Null in a column of numbers, dates or booleans; text in any other."""
 NOWHERE = np.empty(0, np.intp)
+_MISSING = pa.array(sorted(MISSING))
+_STACKED_CELLS = 1 << 16
 
 
 class Values(NamedTuple):
@@ -26,13 +30,24 @@ class Values(NamedTuple):
     """The positions of cells that hold something else. They are null in `array`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reading(ABC):
     type: pa.DataType
     style: str
     """The spelling, in words. Readings of one style agree on every cell that both take."""
     declared: bool = False
     """The user named the type, so 00501 may become 501."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reading) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @cached_property
+    def _identity(self) -> str:
+        """Readings are keys of many dicts, and Arrow's types are slow to hash."""
+        return repr(self)
 
     @property
     def pattern(self) -> str:
@@ -62,8 +77,29 @@ class Reading(ABC):
         """The value of each trimmed cell, or null."""
 
 
+def read_columns(
+    cells: Mapping[str, pa.Array], readings: Mapping[str, Reading], rows: int
+) -> dict[str, Values]:
+    """Short columns with one reading are read end to end, since each call has a fixed cost."""
+    alike: dict[Reading, list[str]] = {}
+    for name, reading in readings.items():
+        alike.setdefault(reading, []).append(name)
+    values = {}
+    for reading, names in alike.items():
+        step = 1 if reading.type == pa.string() else max(1, _STACKED_CELLS // max(rows, 1))
+        for first in range(0, len(names), step):
+            if len(some := names[first : first + step]) == 1:
+                values[some[0]] = reading.read(cells[some[0]])
+                continue
+            array, misfits = reading.read(pa.concat_arrays([cells[name] for name in some]))
+            for n, name in enumerate(some):
+                own = misfits[misfits // rows == n] % rows if len(misfits) else NOWHERE
+                values[name] = Values(array.slice(n * rows, rows), own)
+    return values
+
+
 def is_missing(cells: pa.Array) -> np.ndarray:
-    return flags(pc.is_in(cells, pa.array(sorted(MISSING))))
+    return flags(pc.is_in(cells, _MISSING))
 
 
 def present(cells: pa.Array) -> pa.Array:

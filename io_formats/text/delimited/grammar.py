@@ -16,7 +16,7 @@ import numpy as np
 
 from io_formats.text.lines import blocks
 from io_formats.text.lines.blocks import LINE_END, WrongEdge
-from io_formats.text.lines.parser import Block
+from io_formats.text.lines.parser import MAX_COLUMNS, Block
 
 _END = r"(?:\r\n?+|\n)"
 _EDGE_CANDIDATES = 2000
@@ -81,22 +81,25 @@ class Grammar:
             position = span.end
 
     def fields(self, record: bytes) -> list[bytes]:
-        """The fields of a well-formed record as they are written. A comment has none."""
+        """The fields of a well-formed record as they are written. A comment has none.
+
+        Past the limit on columns, one more field stands for all the others.
+        """
         if self.comment and record.lstrip(b" ").startswith(self.comment.encode()):
             return []
         if not any(mark in record for mark in self._marks):
-            return record.rstrip(b"\r\n").split(self.sep.encode())
+            return record.rstrip(b"\r\n").split(self.sep.encode(), MAX_COLUMNS)
         fields = []
         for found in self._field_and_sep.finditer(record):
             fields.append(found[1])
-            if not found[2]:
+            if not found[2] or len(fields) > MAX_COLUMNS:
                 break
         return fields
 
     def unquoted(self, field: bytes) -> str:
         text = field.decode(errors="replace")
         quote, escape = self.quote, self.escape
-        if quote and text.startswith(quote):
+        if text[:1] == quote:
             text = text.rstrip(" ")[1:-1].replace(quote * 2, quote)
         return re.sub(f"(?s){re.escape(escape)}(.)", r"\1", text) if escape else text
 

@@ -48,12 +48,11 @@ class DelimitedOptions(LineInput):
             raise ValueError(f"thousands must be one mark, not {self.thousands!r}")
         if self.thousands and self.thousands == self.decimal:
             raise ValueError("decimal and thousands must differ")
-        counts = {"skiprows": self.skiprows or 0, "skipfooter": self.skipfooter}
-        for name, count in {
-            **counts,
-            "header": self.header if self.header != "infer" else 0,
-        }.items():
-            if not isinstance(count or 0, int) or (count or 0) < 0:
+        for name in ("skiprows", "skipfooter", "header"):
+            count = getattr(self, name)
+            if count is None or (name, count) == ("header", "infer"):
+                continue
+            if not isinstance(count, int) or count < 0:
                 raise ValueError(f"{name} must be a number of rows, not {count!r}")
         check_names(self.names)
         declared_types(self.dtype)

@@ -16,13 +16,16 @@ from io_formats.text.delimited.sniffing import Table
 from io_formats.text.lines.bad_lines import BadLine
 from io_formats.text.lines.blocks import count_lines
 from io_formats.text.lines.encoding import is_utf8, undecodable
-from io_formats.text.lines.parser import Block
+from io_formats.text.lines.parser import MAX_COLUMNS, Block
 
 
 class Records:
     """`cells` holds the wanted columns by name; an empty field is null, and "" is empty text."""
 
-    def __init__(self, block: Block, layout: Table, wanted: Sequence[str], drop_blank: bool):
+    def __init__(
+        self, block: Block, layout: Table, wanted: Sequence[str], drop_blank: bool, strict: bool
+    ) -> None:
+        """`strict`: a bad line will end the job, so those after it need not be found."""
         self._data, self._layout, self._grammar = block.data, layout, layout.grammar
         self._kept = [Span(0, len(block.data), run=True)]
         self._origins: np.ndarray | None = None
@@ -35,7 +38,7 @@ class Records:
         except pa.ArrowInvalid:
             table = None
         if table is None:
-            table = self._parse(clean := self._mended(valid), wanted)
+            table = self._parse(clean := self._mended(valid, strict), wanted)
         self.cells = dict(zip(wanted, map(one_array, table.columns), strict=True))
         self.rows = len(table)
         quote = self._grammar.quote
@@ -119,7 +122,7 @@ class Records:
             ),
         )
 
-    def _mended(self, valid: bool) -> bytes:
+    def _mended(self, valid: bool, strict: bool) -> bytes:
         """The block without its comments and bad lines."""
         data, width = self._data, len(self._layout.names)
         self._kept, pieces = [], []
@@ -131,6 +134,8 @@ class Records:
                 line += count_lines(data[counted : span.start])
                 counted = span.start
                 self.bad.append(BadLine.of(line, fault, record))
+                if strict and valid:
+                    break
             elif piece:
                 # A lone CR and the next piece's LF must not become one line end.
                 pieces.append(piece + b"\n" if piece.endswith(b"\r") else piece)
@@ -153,12 +158,14 @@ class Records:
 
 
 def _wrong_width(count: int, width: int, sep: str) -> str:
-    cause = (
-        f"{count} field{'s' * (count != 1)} where {width} {'is' if width == 1 else 'are'} expected"
-    )
+    found = f"over {MAX_COLUMNS:,}" if count > MAX_COLUMNS else count
+    verb = "is" if width == 1 else "are"
+    cause = f"{found} field{'s' * (count != 1)} where {width} {verb} expected"
     if count == 1:
         return f"{cause}. For notes under the table, give skipfooter"
-    return f"{cause}. If {sep!r} is not the separator, give sep" if width == 1 else cause
+    if width == 1:
+        return f"{cause}. Give skiprows for a title, or sep if {sep!r} is not the separator"
+    return cause
 
 
 def _all_null(table: pa.Table) -> np.ndarray | None:

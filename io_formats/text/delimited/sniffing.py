@@ -17,7 +17,7 @@ from io_formats.text.cells.reading import MISSING
 from io_formats.text.delimited.grammar import Grammar
 from io_formats.text.delimited.options import DelimitedOptions
 from io_formats.text.lines.bad_lines import BadLine
-from io_formats.text.lines.blocks import LINE_END, count_lines
+from io_formats.text.lines.blocks import LINE_END, Unreadable, count_lines
 from io_formats.text.lines.encoding import is_utf8, undecodable
 from io_formats.text.lines.parser import MAX_COLUMNS, Layout
 
@@ -25,6 +25,12 @@ _SEPARATORS = ",;\t|"
 _RECORDS = 60
 _SAMPLE_BYTES = 1 << 13
 _TAIL_BYTES = 1 << 22
+_MOST_BLANK_LINES = 100_000
+_OTHER_KINDS = {
+    re.compile(rb"(?i)\s*<(?:!doctype html|html|\?xml)"): "a web page or XML, not a table",
+    re.compile(rb'\s*\[?\s*\{\s*"[^"\n]*"\s*:'): "JSON. Give the input format 'json'",
+}
+_METADATA = re.compile(r"#.*: ")
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n?|\n)')
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d.,:/ T+-]*(?:[eE][-+]?\d+|Z)?")
 
@@ -63,6 +69,9 @@ def separator_by_name(path: str) -> str:
 def sniff(options: DelimitedOptions, file: File, lines: Iterator[bytes], plain: Layout) -> Table:
     data, start = _first_lines(lines, options.skiprows or 0, options.header_row)
     sep = options.sep
+    for opening, kind in _OTHER_KINDS.items() if sep is None else ():
+        if opening.match(data, start):
+            raise FormatError(f"{file}, line {count_lines(data[:start]) + 1}: this is {kind}.")
     if options.header_row == "infer" and (hint := _EXCEL_HINT.match(data, start)):
         sep, start = sep or hint[1].decode(errors="replace"), hint.end()
     if sep is None or not sep.isascii():
@@ -91,8 +100,8 @@ def sniff(options: DelimitedOptions, file: File, lines: Iterator[bytes], plain: 
         return replace(layout, names=tuple(options.names or ()), head_lines=count_lines(data))
     if len(layout.names) > MAX_COLUMNS:
         raise FormatError(
-            f"{file}, line {layout.header_line or 1}: {len(layout.names):,} columns are more than "
-            f"the limit of {MAX_COLUMNS:,}."
+            f"{file}, line {layout.header_line or 1}: there are more columns than the limit of "
+            f"{MAX_COLUMNS:,}."
         )
     needs_tail = options.skipfooter or len(layout.names) == 1
     return replace(
@@ -110,12 +119,18 @@ def _position(header_row: int | str | None) -> int:
 
 def _first_lines(lines: Iterator[bytes], skip: int, header: int | str | None) -> tuple[bytes, int]:
     """Enough lines to hold the header, and the offset after the first `skip` of them."""
-    held, count = [], 0
-    for block in lines:
-        held.append(block)
-        count += count_lines(block) if block.strip() else 0
-        if count > skip + _position(header) + 1:
-            break
+    held, count, blank = [], 0, 0
+    try:
+        for block in lines:
+            held.append(block)
+            if count or header is None or not block.isspace():
+                count += count_lines(block)
+            elif (blank := blank + count_lines(block)) > _MOST_BLANK_LINES:
+                raise Unreadable(f"there is no header in the first {_MOST_BLANK_LINES:,} lines")
+            if count > skip + _position(header) + 1:
+                break
+    except Unreadable as fault:
+        raise Unreadable(str(fault), count + blank) from None
     data = b"".join(held)
     ends = [found.end() for found in islice(LINE_END.finditer(data), skip)]
     return data, ends[-1] if ends else 0
@@ -160,8 +175,10 @@ def _grammar(options: DelimitedOptions, sep: str, data: bytes) -> Grammar:
         # Only if it is the rule, and not a value that happens to start with a space.
         mark = sep.encode()
         lines = data[:_SAMPLE_BYTES].splitlines()[: _RECORDS // 3]
-        sample = b"\n".join(re.sub(rb'"[^"]*"', b"x", line).rstrip(mark) for line in lines)
-        spaced = len(lines) > 1 and 0 < sample.count(mark) == sample.count(mark + b" ")
+        sample = b"\n".join(re.sub(rb'"[^"]*"', b'"', line).rstrip(mark) for line in lines)
+        # Writers that add the space leave it out before a quote, where it would be text.
+        spaces, quotes = sample.count(mark + b" "), sample.count(mark + b'"')
+        spaced = len(lines) > 1 and spaces > quotes and spaces + quotes == sample.count(mark)
     return replace(grammar, skip_spaces=spaced and sep != " ")
 
 
@@ -194,14 +211,33 @@ def _header(rows: Sequence[_Row], header_row: int | str) -> _Row | None:
     width = Counter(len(row.cells) for row in filled[len(filled) // 2 :]).most_common(1)[0][0]
     for position, row in enumerate(rows):
         if row.cells and not _is_title(row, width):
+            if _spans_columns(row, below := [one for one in rows[position + 1 :] if one.cells]):
+                return below[0]
             return row if _is_header_below_title(rows, position, width) else filled[0]
     return filled[0]
 
 
 def _is_title(row: _Row, width: int) -> bool:
-    if len(row.cells) < width or row.cells[0].rstrip().endswith(":"):
+    if len(row.cells) < width or row.cells[0].rstrip().endswith(":") or _is_metadata(row):
         return True
     return 2 * len(row.filled) <= width and (bool(row.cells[0]) or width > 2)
+
+
+def _is_metadata(row: _Row) -> bool:
+    return len(row.filled) == 1 and bool(_METADATA.match(row.cells[0]))
+
+
+def _spans_columns(row: _Row, below: Sequence[_Row]) -> bool:
+    """Whether it is the upper row of a header of two: merged cells, over names, over values."""
+    if len(below) < 2 or any(len(other.cells) != len(row.cells) for other in below):
+        return False
+    names, *records = below
+    if all(row.cells[1:]) or len(set(names.filled)) < len(row.cells):
+        return False
+    if any(_is_value(cell) or cell in MISSING for cell in names.filled):
+        return False
+    columns = zip(*(record.cells for record in records), strict=True)
+    return sum(all(map(_is_value, column)) for column in columns) > 1
 
 
 def _is_header_below_title(rows: Sequence[_Row], position: int, width: int) -> bool:
@@ -209,7 +245,7 @@ def _is_header_below_title(rows: Sequence[_Row], position: int, width: int) -> b
     row, above = rows[position], [row for row in rows[:position] if row.cells]
     if not above or len(row.cells) != width or _is_value(row.filled[0]):
         return False
-    if not rows[position - 1].cells:
+    if not rows[position - 1].cells or all(map(_is_metadata, above)):
         return True
     if any(map(_is_value, row.filled)) or any(cell in MISSING for cell in row.filled):
         return False
@@ -247,8 +283,17 @@ def _with_header(
             )
         elif all(map(_is_value, header.filled)):
             remark = "The header of {file} looks like data. If it is, give header=None or names."
+        elif any(_has_unnamed_value(cells, row) for row in rows[:3]):
+            remark = (
+                "The header of {file} leaves a column unnamed. If it is a title, give header=1."
+            )
     named = max((position + 1 for position, cell in enumerate(cells) if cell), default=len(cells))
     return replace(layout, names=_distinct(cells), unnamed_tail=len(cells) - named, remark=remark)
+
+
+def _has_unnamed_value(names: Sequence[str], row: _Row) -> bool:
+    """The first column does not count: pandas and R leave the index unnamed."""
+    return any(cell and not name for name, cell in zip(names[1:], row.cells[1:], strict=False))
 
 
 def _distinct(cells: Sequence[str]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -13,17 +14,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from io_formats.errors import WrongGuess
+from io_formats.schema import is_text
 from io_formats.text.cells.buffers import flags, holds_any, with_nulls
 from io_formats.text.cells.choices import TEXT, Spelling, inferred_readings
 from io_formats.text.cells.dtypes import by_column, declared_types
 from io_formats.text.cells.evidence import Evidence
-from io_formats.text.cells.reading import Reading
+from io_formats.text.cells.reading import Reading, read_columns
 from io_formats.text.delimited.formulas import unguarded
 from io_formats.text.delimited.options import DelimitedOptions
 from io_formats.text.delimited.records import Records
 from io_formats.text.delimited.sniffing import Table
+from io_formats.text.lines.blocks import LINE_END, count_lines
 from io_formats.text.lines.parser import Block, Columns, Parsed, Parser
 from io_formats.text.objects.building import readings_for
+
+_FILLED_LINE = re.compile(rb"\S[^\r\n]*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,14 +95,18 @@ class TableParser(Parser):
         typed = list(dict.fromkeys([*wanted, *checked]))
         left_out = columns.left_out if guessing else ()
         records = self._records(block, [*typed, *left_out])
-        values = {name: columns.readings[name].read(records.cells[name]) for name in typed}
+        readings = {name: columns.readings[name] for name in typed}
+        values = read_columns(records.cells, readings, records.rows)
         misfits = {name: values[name].misfits for name in checked}
         for name, rows in misfits.items():
-            if guessing and len(self._unreadable(name, records.cells[name].take(rows))) < len(rows):
+            if not (guessing and len(rows)):
+                continue
+            if len(self._unreadable(name, records.cells[name].take(rows))) < len(rows):
                 raise WrongGuess(f"column {name!r} is spelt otherwise than its sample")
         bad = self._reject(records, misfits)
         for name in wanted:
-            if name not in misfits and not bad[values[name].misfits].all():
+            rows = values[name].misfits
+            if len(rows) and name not in misfits and not bad[rows].all():
                 raise WrongGuess(f"column {name!r} is not all {values[name].array.type}")
         for name in (*wanted, *left_out) if guessing else ():
             if name in left_out or name in columns.undecided:
@@ -109,7 +118,8 @@ class TableParser(Parser):
         return Parsed(records.lines, table if wanted else table.select([]), records.bad, blank)
 
     def _records(self, block: Block, names: Sequence[str]) -> Records:
-        records = Records(block, self._layout, names, self._drop_blank)
+        strict = self._options.on_bad_lines == "error"
+        records = Records(block, self._layout, names, self._drop_blank, strict)
         null = self._options.null
         for name, cells in records.cells.items() if null or self._na_values else ():
             if markers := [*_texts(self._na_values.get(name)), *([null] if null else [])]:
@@ -146,8 +156,7 @@ class TableParser(Parser):
             raise WrongGuess(f"column {name!r} has values of a kind that its sample lacked")
 
     def _finished(self, array: pa.Array) -> pa.Array:
-        is_text = array.type in (pa.string(), pa.large_string())
-        if self._options.guards_formulas and is_text and holds_any(array, "'"):
+        if self._options.guards_formulas and is_text(array.type) and holds_any(array, "'"):
             return unguarded(array)
         return array
 
@@ -166,9 +175,9 @@ class TableParser(Parser):
         if count:
             starts = [span.start for span in grammar.spans(data) if span.start < end]
             end = len(data[: starts[-count]].rstrip()) if len(starts) > count else 0
-        rest = data[end:].splitlines(keepends=True)
-        end += len(rest.pop(0)) if end else 0
-        self._trimmed = sum(not line.strip() for line in rest)
+        if end and (line_end := LINE_END.search(data, end)):
+            end = line_end.end()
+        self._trimmed = count_lines(data[end:]) - len(_FILLED_LINE.findall(data, end))
         yield Block(data[:end], all(block.regular for block in held))
 
 

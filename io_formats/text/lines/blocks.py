@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from io_formats.files import File
 MAX_RECORD_BYTES = 64 << 20
 LINE_END = re.compile(rb"\r\n?|\n")
 _WINDOW = 1 << 15
+_LARGE = 1 << 21
+_IN_CACHE = 1 << 19
 
 
 class Unreadable(Exception):
@@ -36,13 +40,29 @@ def chunks(file: File, size: int, start: int = 0, stop: int | None = None) -> It
     """The file's content, decompressed. Only an uncompressed one takes a range."""
     if file.compression:
         with file.open() as stream:
-            yield from iter(lambda: stream.read(size), b"")
+            read = partial(stream.read, size)
+            yield from _read_ahead(read) if size >= _LARGE else iter(read, b"")
         return
     stop = file.size if stop is None else stop
     if start < stop:
         size = -(-(stop - start) // -(-(stop - start) // size))  # evenly, with no small last one
-    for offset in range(start, stop, size):
-        yield file.read_range(offset, min(offset + size, stop))
+    while start < stop:
+        end = start + size
+        if size >= _LARGE and end < stop and file.is_local:
+            # A piece that ends with a line need not be copied to make whole lines.
+            end += file.read_range(end, end + _WINDOW).find(b"\n") + 1
+        yield file.read_range(start, min(end, stop))
+        start = end
+
+
+def _read_ahead(read: Callable[[], bytes]) -> Iterator[bytes]:
+    """A compressed file is one task, so a second core helps only by unpacking the next piece."""
+    with ThreadPoolExecutor(1) as pool:
+        piece = read()
+        while piece:
+            following = pool.submit(read)
+            yield piece
+            piece = following.result()
 
 
 def last_line_end(data: bytes) -> int:
@@ -81,13 +101,15 @@ def without_head(blocks: Iterable[bytes], lines: int) -> Iterator[bytes]:
 
 
 def count_lines(data: bytes) -> int:
-    codes = np.frombuffer(data, np.uint8)
-    feeds = codes == ord("\n")
-    count = np.count_nonzero(feeds)
-    if b"\r" in data:
-        returns = codes == ord("\r")
-        count += np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:])
-    return int(count)
+    codes, has_returns, count = np.frombuffer(data, np.uint8), b"\r" in data, 0
+    for start in range(0, len(codes), _IN_CACHE):
+        feeds = codes[start : start + _IN_CACHE + 1] == ord("\n")
+        count += int(np.count_nonzero(feeds[:_IN_CACHE]))
+        if has_returns:
+            returns = codes[start : start + _IN_CACHE] == ord("\r")
+            returns[: len(feeds) - 1] &= ~feeds[1:]
+            count += int(np.count_nonzero(returns))
+    return count
 
 
 def lines_from(file: File, offset: int) -> tuple[int, bytes]:

@@ -28,7 +28,7 @@ _OTHER_KINDS = {
 }
 _KEEP_INVALID = "io_formats.keep_invalid"
 # A lone surrogate is not UTF-8 either, so the fault is met later, where its line is known.
-codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", error.end))
 
 
 def codec_name(encoding: str) -> str:

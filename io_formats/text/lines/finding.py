@@ -14,6 +14,8 @@ from io_formats.text.lines.encoding import SAMPLE_BYTES
 class Finding:
     lines: int = 0
     rows: int = 0
+    size: int = 0
+    """Of these lines, in bytes."""
     evidence: Mapping[str, Any] = field(default_factory=dict)
     foreign: bytes = b""
     """The first lines that are not ASCII, while the encoding is only assumed."""
@@ -33,6 +35,7 @@ class Finding:
         return Finding(
             lines=self.lines + later.lines,
             rows=self.rows + later.rows,
+            size=self.size + later.size,
             evidence=evidence,
             foreign=self.foreign + later.foreign * (len(self.foreign) < SAMPLE_BYTES),
             undecodable=self.undecodable or later.undecodable,

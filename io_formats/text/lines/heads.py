@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from io_formats.errors import FormatError
-from io_formats.files import File
+from io_formats.files import File, for_each
 from io_formats.text.lines import blocks
 from io_formats.text.lines.encoding import (
     SAMPLE_BYTES,
@@ -35,12 +34,8 @@ class Heads:
 
     def layouts(self, files: Sequence[File]) -> dict[str, Layout]:
         """By path. Equal layouts are one object."""
-        found = [self._layout(file) for file in files[:1]]
-        if all(file.is_local for file in files):
-            found += map(self._layout, files[1:])
-        else:
-            with ThreadPoolExecutor(16) as pool:
-                found += pool.map(self._layout, files[1:])
+        # The first goes alone, since the others are likely to repeat its layout.
+        found = for_each(files[:1], self._layout) + for_each(files[1:], self._layout)
         one_each: dict[Layout, Layout] = {}
         unique = {id(layout): layout for layout in found}
         shared = {key: one_each.setdefault(layout, layout) for key, layout in unique.items()}

@@ -215,7 +215,7 @@ class LineInput(InputFormat):
         try:
             yield from source.walk(
                 split.detail,
-                _block(batch_bytes),
+                _block(batch_bytes // columns.growth),
                 lambda block: source.parser.parse(block, columns, names, self.guessing),
             )
         except (WrongEdge, WrongGuess) as contradiction:

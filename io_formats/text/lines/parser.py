@@ -42,6 +42,8 @@ class Columns:
 
     schema: pa.Schema
     nulls: frozenset[str] = frozenset()
+    growth: int = 1
+    """How many times the size of their text the rows take, since absent values need room too."""
 
 
 class Block(NamedTuple):

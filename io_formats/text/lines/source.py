@@ -71,7 +71,7 @@ class Source:
             if most is not None and seen >= most:
                 raise _Enough
             seen += len(block.data)
-            pending = self._encoding_of(block.data, found)
+            pending = replace(self._encoding_of(block.data, found), size=len(block.data))
             return self.parser.examine(block)
 
         try:
@@ -79,8 +79,8 @@ class Source:
                 # Lines that another encoding would mend are no error yet.
                 stops = strict and not (found.undecodable or pending.undecodable)
                 error = next((bad for bad in parsed.bad if stops or bad.fatal), None)
-                facts = {"lines": parsed.lines, "rows": parsed.rows, "evidence": parsed.evidence}
-                found = found.followed_by(replace(pending, error=error, **facts))  # type: ignore[arg-type]
+                counted = replace(pending, lines=parsed.lines, rows=parsed.rows)
+                found = found.followed_by(replace(counted, evidence=parsed.evidence, error=error))
                 if error:
                     break
         except WrongEdge:

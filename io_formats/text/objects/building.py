@@ -67,7 +67,7 @@ def _child(values: Sequence[Any], type_: pa.DataType) -> Values:
 def _structs(values: Sequence[Any], type_: pa.StructType) -> tuple[pa.Array, np.ndarray]:
     names = set(type_.names)
     fit = np.array([type(value) is dict and value.keys() <= names for value in values], bool)
-    objects = [value if fits else {} for value, fits in zip(values, fit, strict=True)]
+    objects: list[Any] = [value if fits else {} for value, fits in zip(values, fit, strict=True)]
     misfit = ~fit & np.array([value is not None for value in values], bool)
     children = []
     for member in type_:
@@ -117,7 +117,7 @@ def _entries(value: Any) -> Any:
     return value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Nested(Reading):
     def _each(self, cells: pa.Array) -> pa.Array:
         return build(list(map(_decoded, cells.to_pylist())), self.type).array

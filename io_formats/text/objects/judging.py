@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from io_formats.errors import FormatError
-from io_formats.schema import unite_names
+from io_formats.schema import leaf_types, unite_names
 from io_formats.text.cells.dtypes import by_column, declared_types, refuse_unknown
 from io_formats.text.lines.blocks import Unreadable
 from io_formats.text.lines.line_input import Seen, Verdict
@@ -44,11 +44,15 @@ def judge(seen: Sequence[Seen], complete: bool, dtype: Any, selected: Sequence[s
         merged |= dict.fromkeys(unseen, Evidence())
     declared = by_column(dtype, tuple(merged))
 
+    width = sum(len(leaf_types(evidence.type)) for evidence in merged.values())
+    growth = max(1, 8 * rows * width // max(1, sum(finding.size for _, finding in examined)))
+
     def columns(spelling: dict[str, str]) -> ObjectColumns:
         own = {name: spelling.get(name, name) for name in merged}
         return ObjectColumns(
             schema=pa.schema((own[n], declared.get(n, stored(e.type))) for n, e in merged.items()),
             nulls=frozenset(own[name] for name, found in merged.items() if found.values < rows),
+            growth=growth,
             types={own[name]: found.type for name, found in merged.items() if name not in declared},
         )
 

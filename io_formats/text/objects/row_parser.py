@@ -18,7 +18,7 @@ import pyarrow.json
 from pyarrow import types
 
 from io_formats.errors import WrongGuess
-from io_formats.schema import is_number
+from io_formats.schema import is_number, leaf_types
 from io_formats.text.cells.buffers import one_array
 from io_formats.text.cells.dtypes import by_column, declared_types
 from io_formats.text.cells.evidence import Cell
@@ -34,6 +34,7 @@ from io_formats.text.objects.sniffing import ARRAY, LINES, Document
 from io_formats.text.objects.values import SMALL_INTEGER, stored, type_of, united
 
 _PRIMER_BYTES = 1 << 12
+_MOST_CELLS = 1 << 24
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*(?=\n)")
 
 
@@ -83,7 +84,9 @@ class RowParser(Parser):
                 self._examined(Rows(Block(block.data[:end]), self._layout))
         declared = by_column(self._dtype, tuple(self._met))
         lines = count_lines(block.written or block.data)
-        if (table := self._by_arrow(block, lines, self._met, declared)) is None:
+        # Arrow gives each row room for every key, and Python only for those that it has.
+        sparse = lines * sum(len(leaf_types(one)) for one in self._met.values()) > _MOST_CELLS
+        if sparse or (table := self._by_arrow(block, lines, self._met, declared)) is None:
             return self._examined(Rows(block, self._layout))
         evidence = {}
         for name, column in zip(table.column_names, table.columns, strict=True):

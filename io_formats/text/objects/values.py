@@ -12,11 +12,12 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
+from io_formats.schema import DEEPEST_NESTING
 from io_formats.text.cells.numbers import EXACT_IN_A_FLOAT
 from io_formats.text.lines.blocks import Unreadable
 from io_formats.text.lines.parser import MAX_COLUMNS
 
-MAX_DEPTH = 60
+MAX_DEPTH = DEEPEST_NESTING
 SMALL_INTEGER = pa.int32()
 """Stands for integers that a float holds exactly, until `stored` makes it int64."""
 TOO_DEEP = f"it is nested more than the limit of {MAX_DEPTH} levels deep"

@@ -32,6 +32,9 @@ ROWS = {"id": [1, 2], "name": ["José", "Zoë Müller"], "price": [1.5, 20.25]}
         CLEAN.replace(",", ", "),
         CLEAN.replace(",", ", ").replace("José", '"José"'),
         CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", ", ").replace(" José", '"José"'),
+        "# Exported: today\n# Source: the shop\n" + CLEAN,
+        "Who,,How much\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Sales, by customer\n\n" + CLEAN,
         "Sales,,\n" + CLEAN,
@@ -93,6 +96,11 @@ def test_damaged_utf8_is_a_bad_line_and_not_another_encoding(read):
         ('a,b\n5" nail,x\n', {}, {"a": ['5" nail'], "b": ["x"]}),
         (",a,a\n0,1,2\n", {}, {"Unnamed: 0": [0], "a": [1], "a.1": [2]}),
         (",a\nx,y\nz,1\n", {}, {"Unnamed: 0": ["x", "z"], "a": ["y", "1"]}),
+        ("# On: Monday\n# By: me\na,b\nx,y\nz,w\n", {}, {"a": ["x", "z"], "b": ["y", "w"]}),
+        ("# On: Monday\na\n1\n", {}, {"a": [1]}),
+        ("# of parts\nfew\n3\n", {}, {"# of parts": ["few", "3"]}),
+        ("a,b,\nx,y,z\nu,1,w\n", {}, {"a": ["x", "u"], "b": ["y", "1"], "Unnamed: 2": ["z", "w"]}),
+        ('"a","b"\n"x", y\n', {}, {"a": ["x"], "b": [" y"]}),
         ("a,b\n", {}, {"a": [], "b": []}),
     ],
 )
@@ -213,12 +221,12 @@ def test_the_limit_on_a_record_holds_even_when_skipping(read, monkeypatch, tail)
 
 
 def test_the_limit_on_columns(read):
-    with pytest.raises(FormatError, match="line 1: 50,001 columns"):
+    with pytest.raises(FormatError, match="line 1: there are more columns than the limit"):
         read(",".join(f"c{n}" for n in range(50_001)))
 
 
 def test_a_file_of_another_kind(read):
-    with pytest.raises(FormatError, match="must end in .gz"):
+    with pytest.raises(FormatError, match=r"must end in \.gz"):
         read(gzip.compress(b"a\n1\n"))
     with pytest.raises(FormatError, match="not text"):
         read(random.Random(0).randbytes(5000))

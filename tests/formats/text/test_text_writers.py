@@ -170,5 +170,5 @@ def test_names_imply_separators_and_compression(written):
     table = pa.table({"a": [1], "b": [2]})
     assert written(table, make_output_format("csv").for_path("x.TSV.gz")) == b"a\tb\n1\t2\n"
     assert make_output_format("csv", compression="zstd").suffix == ".csv.zst"
-    with pytest.raises(ValueError, match="must end in .gz"):
+    with pytest.raises(ValueError, match=r"must end in \.gz"):
         make_output_format("csv", compression="gzip").for_path("x.csv")
