@@ -1,0 +1,69 @@
+"""The rows that a job is tried on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from framemr.backends.local import LocalBackend
+from framemr.engine.reading import until_guesses_hold
+from framemr.inputs.input import Input, Location, Piece, list_items
+from framemr.inputs.memory import MemoryFile
+from framemr.reporting.progress import Progress
+from framemr.settings import Settings
+from framemr.steps.step import Chunk, Rows, masked_columns
+from framemr.tables.arrays import take
+from io_formats import Report
+
+_PLACES = 8
+_MOST_SPLITS = 64
+_BATCH_BYTES = 2**22
+_MOST_GROUPS = 100
+
+
+def first_chunks(items: Sequence[Location | pa.Table], rows: int) -> list[Chunk]:
+    """The first rows of several splits all over the input, `rows` in all at most, in order."""
+
+    def read(inputs: Sequence[Input], _: Any) -> list[Chunk]:
+        (input,) = inputs
+        pieces = input.pieces(max(input.stored_bytes // _PLACES, _BATCH_BYTES))
+        spread = np.linspace(0, len(pieces) - 1, min(len(pieces), _PLACES)).astype(int).tolist()
+        chunks, left = [], rows
+        for done, number in enumerate(dict.fromkeys([*spread, *range(len(pieces))])):
+            if not left or done == _MOST_SPLITS:
+                break
+            if chunk := _head(input, pieces[number], -(-left // max(len(spread) - done, 1))):
+                chunks.append(chunk)
+                left -= len(chunk.rows.table)
+        return sorted(chunks, key=lambda chunk: chunk.split)
+
+    inputs = [Input.of(list_items(items))]
+    backend = LocalBackend(Settings("serial"))
+    return until_guesses_hold(read, inputs, backend, Progress(verbose=False), False)
+
+
+def _head(input: Input, piece: Piece, rows: int) -> Chunk | None:
+    held: list[pa.Table] = []
+    tables: Any = input.read(piece, Report(), _BATCH_BYTES)
+    with closing(tables):
+        while sum(map(len, held)) < rows and (table := next(tables, None)) is not None:
+            held.append(table)
+    if not held:
+        return None
+    head = Rows(pa.concat_tables(held).slice(0, rows), masked_columns(input.layouts[piece.scan]))
+    file = None if isinstance(piece.split.file, MemoryFile) else str(piece.split.file)
+    return Chunk([head], file, piece.number)
+
+
+def telling_groups(table: pa.Table) -> tuple[pa.Table, int]:
+    """The rows of the largest groups and of some others of all sizes; and the largest size."""
+    ids = Rows(table).ids
+    sizes = np.bincount(ids.values)
+    by_size = np.argsort(-sizes, kind="stable")
+    others = np.linspace(0, len(sizes) - 1, _MOST_GROUPS // 2).astype(int)
+    chosen = [*by_size[: _MOST_GROUPS // 2], *by_size[others]]
+    return take(table, np.flatnonzero(np.isin(ids.values, chosen))), int(sizes.max())

@@ -1,0 +1,118 @@
+"""Between Arrow's columns and plain Python values, with no pandas in between."""
+
+from __future__ import annotations
+
+from collections import defaultdict, namedtuple
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from itertools import repeat
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from framemr.errors import KeyValError
+from framemr.frames.objects import objects_to_arrow
+from framemr.frames.sides import default_names
+from framemr.tables.arrays import take
+from framemr.tables.layout import concat, without_nan
+from io_formats.pickled import PICKLED, unpickle_cells
+from io_formats.schema import is_text
+
+
+def to_cells(column: pa.ChunkedArray) -> list[Any]:
+    """Every kind of null, NaN too, is None."""
+    if types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    type_ = column.type
+    if type_ == PICKLED:
+        return unpickle_cells(column)
+    if types.is_floating(type_):
+        column = without_nan(column.cast(pa.float64()))
+    is_number = types.is_integer(type_) or types.is_floating(type_)
+    through_numpy = is_text(type_) or (is_number and not column.null_count)
+    cells: list[Any] = column.to_numpy().tolist() if through_numpy else column.to_pylist()
+    return cells
+
+
+def to_records(side: pa.Table, rows: int) -> list[Any]:
+    """One column gives plain values, several give named tuples, and none gives None."""
+    columns = [to_cells(column) for column in side.columns]
+    if len(columns) <= 1:
+        return columns[0] if columns else [None] * rows
+    kind = _record_class(tuple(side.column_names))
+    return list(map(tuple.__new__, repeat(kind), zip(*columns, strict=True)))
+
+
+@lru_cache(maxsize=256)
+def _record_class(names: tuple[str, ...]) -> type:
+    """A named tuple that remembers the names that are no identifiers, such as "unit price"."""
+    kind: Any = namedtuple("Record", names, rename=True)  # type: ignore[misc]
+    kind._asdict = lambda self: dict(zip(names, self, strict=True))
+    kind.__reduce__ = lambda self: (_record, (names, tuple(self)))
+    kind._columns = names
+    return kind  # type: ignore[no-any-return]
+
+
+def _record(names: tuple[str, ...], cells: tuple[Any, ...]) -> Any:
+    return _record_class(names)(*cells)
+
+
+def from_records(records: Sequence[Any], default: str, like: Sequence[str] = ()) -> pa.Table:
+    """Tuples and dicts make columns; anything else is one cell.
+
+    Unnamed columns take the names `like` if there are as many, and else `default`.
+    """
+    kinds = set(map(type, records))
+    if not any(issubclass(kind, tuple | Mapping) for kind in kinds):
+        return _table([records], _unnamed(1, default, like))
+    rows_by_shape: dict[Hashable, list[int]] = defaultdict(list)
+    for row, record in enumerate(records):
+        rows_by_shape[_shape(record)].append(row)
+    tables = [
+        _alike([records[row] for row in rows], default, like) for rows in rows_by_shape.values()
+    ]
+    if len(tables) == 1:
+        return tables[0]
+    examples = [f"{records[rows[0]]!r:.80}" for rows in rows_by_shape.values()]
+    if default == "key":
+        for table, example in zip(tables, examples, strict=True):
+            if set(table.column_names) != set(tables[0].column_names):
+                raise KeyValError(
+                    f"The keys {examples[0]} and {example} make different columns. "
+                    "Give all keys one shape, with None for what a key lacks."
+                )
+    order = np.argsort(np.concatenate(list(rows_by_shape.values())))
+    return take(concat(tables, examples), order)
+
+
+def _shape(record: Any) -> Hashable:
+    if isinstance(record, tuple):
+        return type(record), len(record)
+    return frozenset(record) if isinstance(record, dict | Mapping) else None
+
+
+def _alike(records: Sequence[Any], default: str, like: Sequence[str]) -> pa.Table:
+    first = records[0]
+    labels: Sequence[Any]
+    if isinstance(first, Mapping):
+        labels, names = list(first), [str(label) for label in first]
+    elif isinstance(first, tuple):
+        labels = range(len(first))
+        named = getattr(first, "_columns", None) or getattr(first, "_fields", None)
+        names = list(named or _unnamed(len(first), default, like))
+    else:
+        return from_records(records, default, like)
+    if not names or len(set(names)) < len(names):
+        raise KeyValError(f"{first!r:.80} must make at least one column, each with its own name.")
+    return _table([list(map(itemgetter(label), records)) for label in labels], names)
+
+
+def _unnamed(count: int, default: str, like: Sequence[str]) -> Sequence[str]:
+    return like if len(like) == count else default_names(default, count)
+
+
+def _table(columns: Sequence[Sequence[Any]], names: Sequence[str]) -> pa.Table:
+    return pa.Table.from_arrays([objects_to_arrow(cells) for cells in columns], names=list(names))
