@@ -18,8 +18,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from io_formats.compression import compressed
 from io_formats.errors import FormatError, WrongGuess
-from io_formats.files import File, compressed, locate
+from io_formats.files import File, locate
 from io_formats.input_format import InputFormat, Report
 from io_formats.listing import list_files
 from io_formats.output_format import OutputFormat

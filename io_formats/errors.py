@@ -1,6 +1,5 @@
 """What can go wrong while reading or writing, and the hint for a misspelt name."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -16,12 +15,21 @@ class WrongGuess(Exception):
     """A split contradicts what was guessed from samples. Survey the input and read it again."""
 
 
+def is_storage_failure(error: Exception) -> bool:
+    """Whether the machine is at fault rather than the file. Codecs raise a bare OSError."""
+    if isinstance(error, OSError):
+        return type(error) is not OSError or bool(error.errno)
+    return isinstance(error, MemoryError)
+
+
 def nearest(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the closest known name, or else lists them.
 
     >>> nearest("chunkrows", ["chunk_rows", "workers"])
     "Did you mean 'chunk_rows'?"
     """
+    import difflib
+
     names = list(known)
     by_folded = {known_name.casefold(): known_name for known_name in names}
     if close := difflib.get_close_matches(str(name).casefold(), by_folded, n=1):

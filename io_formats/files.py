@@ -5,20 +5,21 @@ from __future__ import annotations
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
-import fsspec
 import pyarrow as pa
-from fsspec import AbstractFileSystem
-from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
-from io_formats.compression import compressed, decompressed, split_compression
+from io_formats.compression import decompressed, split_compression
 from io_formats.errors import FormatError
 
-__all__ = ["File", "compressed", "describe", "locate", "redacted"]
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+
+T = TypeVar("T")
 
 _URL = re.compile(r"((?:[A-Za-z]\w+::)*)([A-Za-z][\w+.-]+)://")
 # A password may hold slashes; digits and then a slash are a port.
@@ -27,6 +28,7 @@ _WEB_QUERY = re.compile(r"(https?://[^?\s]*)\?\S*", re.IGNORECASE)
 _EXTRAS = {"s3": "s3", "s3a": "s3", "hdfs": "hdfs", "viewfs": "hdfs"}
 _READ_AHEAD = 1 << 16
 _STREAM_READ_AHEAD = 8 << 20
+_REQUESTS_AT_ONCE = 16
 
 
 def redacted(text: str) -> str:
@@ -38,9 +40,15 @@ def redacted(text: str) -> str:
     return _WEB_QUERY.sub(r"\1", _USER_INFO.sub("", text))
 
 
+def is_local(fs: AbstractFileSystem) -> bool:
+    from fsspec.implementations.local import LocalFileSystem
+
+    return isinstance(fs, LocalFileSystem)
+
+
 def describe(fs: AbstractFileSystem, path: str) -> str:
     """A path as messages name it: a local path, or a URL without credentials."""
-    return path if isinstance(fs, LocalFileSystem) else redacted(fs.unstrip_protocol(path))
+    return path if is_local(fs) else redacted(fs.unstrip_protocol(path))
 
 
 def is_web(path: str) -> bool:
@@ -67,15 +75,17 @@ def locate(
     path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
 ) -> tuple[AbstractFileSystem, str]:
     """The file system of a path or URL, and the absolute path on it."""
+    import fsspec
+
     name = os.fsdecode(path)
     if not name:
         raise ValueError("The path is empty. For the current folder, write '.'.")
     url = _URL.match(name)
     if url is None:
-        return LocalFileSystem(), _absolute(name)
+        return fsspec.filesystem("file"), _absolute(name)
     protocol, rest = url[2].lower(), name[url.end() :]
     if protocol in ("file", "local") and not url[1]:
-        return LocalFileSystem(), _absolute(rest)
+        return fsspec.filesystem("file"), _absolute(rest)
     name, options = f"{url[1]}{protocol}://{rest}", dict(storage_options or {})
     extra = _EXTRAS.get(protocol)
     if extra and _USER_INFO.search(name):
@@ -107,7 +117,7 @@ def _absolute(name: str) -> str:
     before, up, after = name.rpartition(f"..{os.sep}")
     if up and before.endswith(os.sep):
         name = os.path.join(os.path.realpath(before + up), after)
-    return str(make_path_posix(os.path.abspath(name)))
+    return os.path.abspath(name).replace(os.sep, "/")
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,7 +144,7 @@ class File:
 
     @property
     def is_local(self) -> bool:
-        return isinstance(self.fs, LocalFileSystem)
+        return is_local(self.fs)
 
     @property
     def compression(self) -> str | None:
@@ -175,6 +185,14 @@ class File:
         if len(data) != stop - start:
             raise FormatError(f"{self} changed while it was read: it had {self.size} bytes")
         return data
+
+
+def for_each(files: Sequence[File], ask: Callable[[File], T]) -> list[T]:
+    """The answers in order. Threads hide a server's delay; on a disk they fight over the GIL."""
+    if len(files) == 1 or all(file.is_local for file in files):
+        return [ask(file) for file in files]
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(ask, files))
 
 
 class _Ranges(io.RawIOBase):

@@ -10,14 +10,14 @@ import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
-
-from fsspec import AbstractFileSystem
-from fsspec.implementations.local import LocalFileSystem
+from typing import TYPE_CHECKING, Any
 
 from io_formats.errors import FormatError
-from io_formats.files import File, describe, hiding_credentials, is_web, locate
+from io_formats.files import File, describe, hiding_credentials, is_local, is_web, locate
 from io_formats.partitions import Marker, partition_values, read_markers
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 _WILDCARD = re.compile(r"[*?\[]")
 _HIDDEN = ("_", ".")
@@ -87,7 +87,7 @@ class _Tree:
 
     def __init__(self, fs: AbstractFileSystem) -> None:
         self._fs = fs
-        self._local = isinstance(fs, LocalFileSystem)
+        self._local = is_local(fs)
         self._children: dict[str, dict[str, Info]] = {}
 
     @property

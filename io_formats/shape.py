@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from io_formats.errors import SchemaError
-from io_formats.schema import cast, conform, unite_types
+from io_formats.schema import cast, conform, positions_in, unite_types
 
 _EXACT_IN_A_FLOAT = 2**53
 
@@ -79,11 +79,15 @@ class Shape:
     def conform(self, table: pa.Table) -> pa.Table:
         """The table with these columns, types and categories. It must be one that fits."""
         table = conform(table, self.schema)
-        for position, (name, column) in enumerate(self.columns.items()):
-            if column.labels is not None:
-                chunks = [_relabel(chunk, column.labels) for chunk in table[position].chunks]
-                table = table.set_column(position, name, pa.chunked_array(chunks, column.type))
-        return table
+        if all(column.labels is None for column in self.columns.values()):
+            return table
+        relabelled = [
+            values
+            if column.labels is None
+            else pa.chunked_array([_relabel(c, column.labels) for c in values.chunks], column.type)
+            for column, values in zip(self.columns.values(), table.columns, strict=True)
+        ]
+        return pa.Table.from_arrays(relabelled, schema=self.schema)
 
     def fits(self, table: pa.Table) -> bool:
         """False if a table with these columns shows a null or a category that was not expected."""
@@ -92,7 +96,7 @@ class Shape:
                 return False
             if column.labels is not None:
                 for chunk in values.chunks:
-                    if pc.index_in(chunk.dictionary.drop_null(), column.labels).null_count:
+                    if positions_in(chunk.dictionary.drop_null(), column.labels).null_count:
                         return False
         return True
 
@@ -162,14 +166,19 @@ def _unite_labels(lists: Sequence[pa.Array], type_: pa.DataType) -> pa.Array:
     longest = max(lists, key=len)
     if all(labels.equals(longest) for labels in lists):
         return longest
-    union = pc.unique(pa.chunked_array([longest, *lists]))
-    if len(union) > len(longest) and all(labels.equals(labels.sort()) for labels in lists):
-        return union.sort()
+    joined = pa.concat_arrays([longest, *lists])
+    union = joined.take(pc.unique(positions_in(joined, joined)))
+    if len(union) > len(longest) and all(labels.equals(_sorted(labels)) for labels in lists):
+        return _sorted(union)
     return union
+
+
+def _sorted(labels: pa.Array) -> pa.Array:
+    return labels.take(pc.sort_indices(getattr(labels, "storage", labels)))
 
 
 def _relabel(chunk: pa.DictionaryArray, labels: pa.Array) -> pa.DictionaryArray:
     if chunk.dictionary.equals(labels):
         return chunk
-    codes = pc.index_in(chunk.dictionary, labels).cast(chunk.type.index_type).take(chunk.indices)
+    codes = positions_in(chunk.dictionary, labels).cast(chunk.type.index_type).take(chunk.indices)
     return pa.DictionaryArray.from_arrays(codes, labels, ordered=chunk.type.ordered, safe=False)

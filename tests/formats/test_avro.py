@@ -1,5 +1,4 @@
 import datetime as dt
-import json
 
 import fastavro
 import pyarrow as pa
@@ -37,21 +36,6 @@ def test_others_read_the_values(path):
     with write(path, table).open("rb") as stream:
         assert list(fastavro.reader(stream)) == table.to_pylist()
     assert read(path)["category"].to_pylist() == ["b", None, "a"]
-
-
-def test_corpus(corpus):
-    for entry in json.loads((corpus / "avro/manifest.json").read_text())["files"]:
-        file = corpus / "avro" / entry["file"]
-        table = read(file, size=300)
-        assert (len(table), table.column_names) == (entry["rows"], entry["fields"]), file
-        if entry["file"] == "withUnion.avro":
-            assert table["data1"].to_pylist()[1] == {"string": None, "int": 123}
-            continue
-        # fastavro leaves nanoseconds as integers.
-        for name in {"ts_nanos", "local_ts_nanos"}.intersection(table.column_names):
-            table = table.drop_columns(name).append_column(name, table[name].cast(pa.int64()))
-        with file.open("rb") as stream:
-            assert table.to_pylist(maps_as_pydicts="strict") == list(fastavro.reader(stream)), file
 
 
 def test_every_split_edge(path):

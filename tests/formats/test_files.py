@@ -18,7 +18,8 @@ from format_files import read, write
 from fsspec.implementations.memory import MemoryFileSystem
 
 from io_formats import FormatError, list_files
-from io_formats.files import compressed, locate, redacted
+from io_formats.compression import compressed
+from io_formats.files import locate, redacted
 
 SUFFIXES = ["gz", "GZ", "bz2", "xz", "zst", "zip"]
 CONTENT = random.Random(0).randbytes(100_000).hex().encode()

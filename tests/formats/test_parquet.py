@@ -1,6 +1,5 @@
 import datetime as dt
 import gzip
-import json
 import pickle
 import subprocess
 import sys
@@ -46,21 +45,6 @@ def test_categories_inside_lists_over_several_row_groups(path):
         {"c": pa.array([["a"], ["b"], ["c"]], pa.list_(pa.dictionary("int32", "string")))}
     )
     assert read(write(path, table, row_group_size=1)).to_pylist() == table.to_pylist()
-
-
-def test_corpus(corpus):
-    folder = corpus / "parquet-testing"
-    for entry in json.loads((folder / "manifest.json").read_text())["files"]:
-        file = folder / entry["file"]
-        if "expected_microseconds" in entry:
-            with pytest.raises(FormatError, match=r"int96_from_spark.*INT96"):
-                read(file)
-            continue
-        table = read(file, size=4096)
-        assert (len(table), table.column_names) == (entry["rows"], entry["columns"]), file
-        whole = pq.read_table(file).cast(table.schema)
-        # Or as text, since NaN differs from itself.
-        assert table.equals(whole) or repr(table.to_pylist()) == repr(whole.to_pylist()), file
 
 
 @pytest.mark.parametrize(
@@ -261,7 +245,7 @@ def test_nesting_limit(path):
     with pytest.raises(SchemaError, match=r"'deep'.*40 levels"):
         write(path, nested(41))
     pq.write_table(nested(41), path)
-    with pytest.raises(SchemaError, match=r"'deep' of .*a\.parquet.*40 levels"):
+    with pytest.raises(SchemaError, match=r"a\.parquet.*'deep'.*40 levels"):
         read(path)
 
 

@@ -16,7 +16,7 @@ import fastavro
 import pyarrow as pa
 
 from io_formats.binary.avro.types import WRITTEN_SCHEMA, Decoding
-from io_formats.errors import FormatError
+from io_formats.errors import FormatError, is_storage_failure
 from io_formats.files import File
 from io_formats.input_format import InputFormat, Request, Split
 from io_formats.schema import cast
@@ -57,17 +57,19 @@ class AvroInput(InputFormat):
     def read(self, split: Split, request: Request) -> Iterator[pa.Table]:
         with _opened(split.file) as (stream, header):
             pairs = zip(header.decoding.type, header.schema, strict=True)
-            wanted = [(own, field) for own, field in pairs if field.name in request.schema.names]
+            names = set(request.schema.names)
+            wanted = [(own, field) for own, field in pairs if field.name in names]
             stored, start = pa.struct([own for own, _ in wanted]), header.for_decoding()
             blocks = _blocks(stream, header.marker, split.detail)
             for joined in _joined(blocks, request.batch_bytes // _GROWTH**2):
                 records = fastavro.reader(io.BytesIO(start + joined))
                 while batch := list(itertools.islice(records, _BATCH_ROWS)):
                     table = pa.Table.from_struct_array(pa.array(batch, stored))
-                    for position, (_, field) in enumerate(wanted):
-                        column = cast(table[position], field.type, field.name)
-                        table = table.set_column(position, field.name, column)
-                    yield table
+                    columns = {
+                        field.name: cast(values, field.type, field.name)
+                        for values, (_, field) in zip(table.columns, wanted, strict=True)
+                    }
+                    yield pa.table(columns) if columns else table
 
 
 class _Header:
@@ -108,8 +110,8 @@ def _opened(file: File) -> Iterator[tuple[BinaryIO, _Header]]:
         try:
             yield stream, _Header(stream)
         except Exception as error:
-            # Decoders and codecs raise errors of every kind; those of the storage are numbered.
-            if isinstance(error, OSError) and (type(error) is not OSError or error.errno):
+            # Decoders and codecs raise errors of every kind. A damaged length asks for memory.
+            if is_storage_failure(error) and not isinstance(error, MemoryError):
                 raise
             cause = "it ends too soon" if isinstance(error, EOFError) else error
             raise FormatError(f"Cannot read {file} as Avro: {cause}") from None

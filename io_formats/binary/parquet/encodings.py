@@ -26,35 +26,54 @@ _SAMPLE_ROWS = 4096
 _RUNS = 4
 
 
-def choose_encodings(table: pa.Table) -> dict[str, Any]:
-    """Options for `pyarrow.parquet.ParquetWriter`."""
-    # Options name a column by its path, so "a.b" would also mean the member b of a struct.
-    flat = [f.name for f in table.schema if _is_flat(f.type) and "." not in f.name]
-    if len(table) < _FEWEST_ROWS or not flat:
-        return {}
-    sampled = table.select(flat)
-    runs, scattered = _runs(sampled), _scattered(sampled)
-    whole = runs.select([field.name for field in runs.schema if _is_whole(field.type)])
-    plain = _bits_per_row(whole, use_dictionary=False)
-    delta = _bits_per_row(whole, use_dictionary=False, column_encoding=_DELTA)
-    coded = _bits_per_row(whole, use_dictionary=True)
-    chosen = {}
-    for name in flat:
-        distinct = _distinct(scattered[name])
-        held = min(len(table), _DICTIONARY_BYTES * len(runs) / max(runs[name].nbytes, 1))
-        repeats = distinct < 5 * held or _repeats_nearby(runs[name])
-        if name in delta:
-            least = plain[name]
-            if repeats:
-                codes = math.log2(distinct) + plain[name] * distinct / len(table)
+class Sample:
+    """What some rows of a table say about its flat columns."""
+
+    def __init__(self, table: pa.Table, stored: pa.Schema) -> None:
+        self._schema = stored
+        # Options name a column by its path, so "a.b" would also mean the member b of a struct.
+        flat = [f.name for f in table.schema if _is_flat(f.type) and "." not in f.name]
+        self._distinct: dict[str, float] = {}
+        if len(table) >= _FEWEST_ROWS and flat:
+            rows = min(len(table) // 8, _SAMPLE_ROWS)
+            table = table.select(flat)
+            self._runs = _runs(table, rows)
+            self._distinct = dict(zip(flat, map(_distinct, _scattered(table, rows)), strict=True))
+
+    def _width(self, name: str) -> float:
+        return max(int(self._runs[name].nbytes), 1) / len(self._runs)
+
+    @property
+    def label_bytes(self) -> float:
+        """Of the dictionaries that each further row group would repeat."""
+        sizes = (distinct * self._width(name) for name, distinct in self._distinct.items())
+        return sum(size for size in sizes if size < _DICTIONARY_BYTES)
+
+    def encodings(self, group_rows: int) -> dict[str, Any]:
+        """Options for `pyarrow.parquet.ParquetWriter`."""
+        if not self._distinct:
+            return {}
+        runs = self._runs
+        repeating = {
+            name
+            for name, distinct in self._distinct.items()
+            if distinct < 5 * min(group_rows, _DICTIONARY_BYTES / self._width(name))
+            or _repeats_nearby(runs[name])
+        }
+        whole = runs.select([field.name for field in runs.schema if _is_whole(field.type)])
+        plain = _bits_per_row(whole, use_dictionary=False)
+        delta = _bits_per_row(whole, use_dictionary=False, column_encoding=_DELTA)
+        coded = _bits_per_row(whole.select([n for n in plain if n in repeating]))
+        chosen = {name: "PLAIN" for name in self._distinct if name not in repeating}
+        for name, least in plain.items():
+            if name in repeating:
+                distinct = self._distinct[name]
+                codes = math.log2(distinct) + least * distinct / group_rows
                 least = min(least, coded[name], codes)
             if delta[name] <= least:
                 chosen[name] = _DELTA
-                continue
-        if not repeats:
-            chosen[name] = "PLAIN"
-    others = [path for path in _leaf_paths(table.schema) if path not in chosen]
-    return {"use_dictionary": others, "column_encoding": chosen} if chosen else {}
+        others = [path for path in _leaf_paths(self._schema) if path not in chosen]
+        return {"use_dictionary": others, "column_encoding": chosen} if chosen else {}
 
 
 def _is_whole(type_: pa.DataType) -> bool:
@@ -68,22 +87,22 @@ def _is_flat(type_: pa.DataType) -> bool:
     return _is_whole(type_) or is_text(type_) or is_bytes(type_) or others
 
 
-def _runs(table: pa.Table) -> pa.Table:
+def _runs(table: pa.Table, rows: int) -> pa.Table:
     """A few stretches of consecutive rows."""
-    step, rows = len(table) // _RUNS, _SAMPLE_ROWS // _RUNS
-    return pa.concat_tables(table.slice(run * step, rows) for run in range(_RUNS))
+    step = len(table) // _RUNS
+    return pa.concat_tables(table.slice(run * step, rows // _RUNS) for run in range(_RUNS))
 
 
-def _scattered(table: pa.Table) -> pa.Table:
+def _scattered(table: pa.Table, count: int) -> list[pa.ChunkedArray]:
     """Rows from all over, taken batch by batch since Arrow would first join the batches."""
-    rows = np.sort(np.random.default_rng(0).choice(len(table), _SAMPLE_ROWS, replace=False))
+    rows = np.sort(np.random.default_rng(0).choice(len(table), count, replace=False))
     taken, start = [], 0
     for batch in table.to_batches():
         first, last = rows.searchsorted([start, start + len(batch)])
         if last > first:
             taken.append(batch.take(rows[first:last] - start))
         start += len(batch)
-    return pa.Table.from_batches(taken)
+    return list(pa.Table.from_batches(taken).columns)
 
 
 def _distinct(sample: pa.ChunkedArray) -> float:

@@ -130,12 +130,12 @@ class Filter:
 
     def row_groups(self, footer: Footer, partition: Mapping[str, pa.Scalar]) -> list[int]:
         """The row groups that may hold a row that passes."""
-        own_names = self.own_names(list(footer.names))
+        own_names = self.own_names(list(footer.columns.names))
         known = [self._of_partition(partition)] * len(footer.group_rows)
         for name in own_names.keys() - self.own_names(list(partition)):
             type_ = self.schema.field(name).type
             if not types.is_floating(type_) or name in self.false_of_nan:
-                stored = footer.stored.field(footer.names[own_names[name]])
+                stored = footer.columns.stored.field(footer.columns.names[own_names[name]])
                 for group, so_far in enumerate(known):
                     known[group] = so_far & _of_statistics(footer, group, stored, name, type_)
         return self._possible(known)
@@ -212,7 +212,8 @@ def _of_statistics(
 ) -> pc.Expression:
     """What the statistics vouch for, of a column in a row group."""
     own = stored.type.value_type if types.is_dictionary(stored.type) else stored.type
-    statistics = footer.metadata.row_group(group).column(footer.leaves[stored.name][0]).statistics
+    leaf = footer.columns.leaves[stored.name][0]
+    statistics = footer.metadata.row_group(group).column(leaf).statistics
     if types.is_nested(own) or statistics is None or not statistics.has_min_max:
         return pc.scalar(True)
     try:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-import re
 import shutil
 import tempfile
 import threading
@@ -11,23 +11,21 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import types
 
-from io_formats.binary.parquet.kept_types import kept_types
-from io_formats.errors import FormatError
+from io_formats.binary.parquet.columns import Columns, shared_columns
+from io_formats.binary.parquet.kept_types import WRITTEN_TYPES
+from io_formats.errors import FormatError, SchemaError, is_storage_failure
 from io_formats.files import File
-from io_formats.schema import check_nesting, leaf_types
-from io_formats.shape import nulls_matter
 
 _MAGIC = b"PAR1"
-_UNNAMED_INDEX = re.compile(r"__index_level_(\d+)__|__null_dask_index__")
 _REMEMBERED_BYTES = 32 << 20
-_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "FIXED_LEN_BYTE_ARRAY": 16}
+_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8}
+_CODE_BYTES = 4
+_FEW_VALUES = 1024
 _LONG_TEXT = 64
 """Some writers cut statistics off at this length."""
 
@@ -47,10 +45,7 @@ def opened(file: File) -> Iterator[pa.NativeFile]:
         try:
             yield source
         except (pa.ArrowException, OSError) as error:
-            # Arrow reports damage as a bare OSError; those of the storage are numbered.
-            if isinstance(error, OSError) and (type(error) is not OSError or error.errno):
-                raise
-            if isinstance(error, MemoryError):
+            if is_storage_failure(error):
                 raise
             raise FormatError(f"{file} is cut off, damaged or not Parquet: {error}") from None
 
@@ -67,126 +62,114 @@ class Extent:
     """Text columns that are best read as dictionaries: quicker, and of a size that is known."""
 
 
+class _Size(NamedTuple):
+    """Of one column in one row group."""
+
+    stored: int
+    decoded: int
+    """Roughly the bytes in memory."""
+    as_codes: bool
+    """Whether reading codes and labels apart is better."""
+
+
 class Footer:
     def __init__(self, file: File) -> None:
         with opened(file) as source:
             parquet = pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
             self.metadata: pq.FileMetaData = parquet.metadata
-            self.stored: pa.Schema = parquet.schema_arrow.remove_metadata()
             self.properties: dict[bytes, bytes] = self.metadata.metadata or {}
-            self.kept = kept_types(self.properties)
-        check_nesting(self.stored, str(file))
-        self.leaves: dict[str, range] = {}
-        """By column: the positions of the Parquet columns that hold it."""
+            stored = parquet.schema_arrow
+            self._indexes = _pandas_indexes(self.properties)
+            self.ranges = _ranges(self._indexes, stored, self.metadata.num_rows)
+            """Named indexes of evenly spaced integers, which pandas stores as three numbers."""
+            try:
+                self.columns = self.columns_as(stored)
+            except SchemaError as error:
+                raise SchemaError(f"{file}: {error}") from None
+        self._groups = [self.metadata.row_group(g) for g in range(self.metadata.num_row_groups)]
+        self.group_rows: list[int] = [group.num_rows for group in self._groups]
+        self._sizes: dict[tuple[int, str], _Size] = {}
+        self.int96 = [
+            name
+            for name in self.columns.with_timestamps
+            for leaves in [map(self.metadata.schema.column, self.columns.leaves[name])]
+            if any(leaf.physical_type == "INT96" for leaf in leaves)
+        ]
         self.int96_unit: str | None = None
         """Once it is known."""
-        start = 0
-        for field in self.stored:
-            self.leaves[field.name] = range(start, start := start + len(leaf_types(field.type)))
 
-    @cached_property
-    def names(self) -> dict[str, str]:
-        """The stored name of each column. pandas' row numbers are no column."""
-        names = {}
-        for field in self.stored:
-            name = field.name
-            if unnamed := _UNNAMED_INDEX.fullmatch(name):
-                if (
-                    name in self._indexes
-                    and types.is_integer(field.type)
-                    and len(self._indexes) == 1
-                ):
-                    continue
-                plain = "index" if len(self._indexes) == 1 else f"level_{unnamed[1]}"
-                name = plain if name in self._indexes and plain not in self.leaves else name
-            names[name] = field.name
-        return names
-
-    @cached_property
-    def ranges(self) -> dict[str, range]:
-        """Named indexes of evenly spaced integers, which pandas stores as three numbers."""
-        ranges = {
-            str(index["name"]): range(index["start"], index["stop"], index["step"])
-            for index in self._indexes
-            if isinstance(index, dict) and index["kind"] == "range" and index["name"] is not None
-        }
-        rows = self.metadata.num_rows
-        return {name: r for name, r in ranges.items() if len(r) == rows and name not in self.leaves}
-
-    @cached_property
-    def _indexes(self) -> list[Any]:
-        return list(json.loads(self.properties.get(b"pandas", b"{}")).get("index_columns", []))
-
-    @cached_property
-    def int96(self) -> list[str]:
-        leaf = self.metadata.schema.column
-        return [
-            name
-            for name, leaves in self.leaves.items()
-            if any(leaf(position).physical_type == "INT96" for position in leaves)
-        ]
-
-    def schema(self, stored: pa.Schema) -> pa.Schema:
-        """The columns as they are read, given the types that Arrow decodes them as."""
-        shown = {stored_name: name for name, stored_name in self.names.items()}
-        fields = [
-            (shown[f.name], (self.kept.get(f.name, f)).type) for f in stored if f.name in shown
-        ]
-        return pa.schema(fields + [(name, pa.int64()) for name in self.ranges])
-
-    @cached_property
-    def group_rows(self) -> list[int]:
-        return [self.metadata.row_group(g).num_rows for g in range(self.metadata.num_row_groups)]
+    def columns_as(self, stored: pa.Schema) -> Columns:
+        """The columns, given the types that Arrow decodes them as."""
+        return shared_columns(
+            stored.remove_metadata().serialize().to_pybytes(),
+            tuple(index for index in self._indexes if isinstance(index, str)),
+            tuple(self.ranges),
+            self.properties.get(WRITTEN_TYPES),
+        )
 
     def nulls(self) -> set[str] | None:
         """The integer and boolean columns that hold a null; None if statistics are lacking."""
-        groups = [self.metadata.row_group(g) for g, rows in enumerate(self.group_rows) if rows]
+        groups = list(itertools.compress(self._groups, self.group_rows))
         found = set()
-        for field in self.stored:
-            if field.nullable and nulls_matter(field.type):
-                for group in groups:
-                    statistics = group.column(self.leaves[field.name][0]).statistics
-                    if statistics is None or not statistics.has_null_count:
-                        return None
-                    if statistics.null_count:
-                        found.add(field.name)
-                        break
-        return {name for name, stored in self.names.items() if stored in found}
+        for name, leaf in self.columns.nullable_whole.items():
+            for group in groups:
+                statistics = group.column(leaf).statistics
+                if statistics is None or not statistics.has_null_count:
+                    return None
+                if statistics.null_count:
+                    found.add(name)
+                    break
+        return found
 
     def extent(self, groups: Sequence[int], columns: Collection[str]) -> Extent:
-        stored = decoded = 0
-        row_bytes = 0.0
-        coded = {name for name in columns if self._is_variable(name)}
-        for group in map(self.metadata.row_group, groups):
-            held = 0
-            for name in columns:
-                for chunk in map(group.column, self.leaves[name]):
-                    stored += chunk.total_compressed_size
-                    size, as_codes = _decoded_bytes(chunk)
-                    decoded += size
-                    if not as_codes:
-                        coded.discard(name)
-                    held += 4 * chunk.num_values if name in coded and len(groups) == 1 else size
-            row_bytes = max(row_bytes, held / max(group.num_rows, 1))
-        return Extent(stored, decoded, row_bytes, sorted(coded))
+        sizes = [{name: self._size(group, name) for name in columns} for group in groups]
+        variable = self.columns.variable.intersection(columns)
+        coded = {name for name in variable if all(own[name].as_codes for own in sizes)}
+        row_bytes = (
+            sum(size.decoded for name, size in own.items() if name not in coded)
+            / max(self.group_rows[group], 1)
+            for group, own in zip(groups, sizes, strict=True)
+        )
+        return Extent(
+            sum(size.stored for own in sizes for size in own.values()),
+            sum(size.decoded for own in sizes for size in own.values()),
+            max(row_bytes) + _CODE_BYTES * len(coded),
+            sorted(coded),
+        )
 
-    def _is_variable(self, name: str) -> bool:
-        plain = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-        return "." not in name and self.stored.field(name).type in plain
+    def _size(self, group: int, name: str) -> _Size:
+        if (size := self._sizes.get((group, name))) is None:
+            chunks = map(self._groups[group].column, self.columns.leaves[name])
+            stored, decoded, as_codes = zip(*map(_chunk_size, chunks), strict=True)
+            size = self._sizes[group, name] = _Size(sum(stored), sum(decoded), all(as_codes))
+        return size
 
 
-def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> tuple[int, bool]:
-    """Roughly the size in memory, and whether reading codes and labels apart is better."""
-    values, size = chunk.num_values, chunk.total_uncompressed_size
-    if chunk.physical_type != "BYTE_ARRAY":
-        return values * _VALUE_BYTES.get(chunk.physical_type, 8), False
-    statistics = chunk.statistics
+def _pandas_indexes(properties: dict[bytes, bytes]) -> list[Any]:
+    return list(json.loads(properties.get(b"pandas", b"{}")).get("index_columns", []))
+
+
+def _ranges(indexes: list[Any], stored: pa.Schema, rows: int) -> dict[str, range]:
+    ranges = {
+        str(index["name"]): range(index["start"], index["stop"], index["step"])
+        for index in indexes
+        if isinstance(index, dict) and index["kind"] == "range" and index["name"] is not None
+    }
+    return {name: r for name, r in ranges.items() if len(r) == rows and name not in stored.names}
+
+
+def _chunk_size(chunk: pq.ColumnChunkMetaData) -> tuple[int, int, bool]:
+    stored, values, kind = chunk.total_compressed_size, chunk.num_values, chunk.physical_type
+    if kind in _VALUE_BYTES:
+        return stored, values * _VALUE_BYTES[kind], False
+    size, statistics = chunk.total_uncompressed_size, chunk.statistics
     known = statistics is not None and statistics.has_min_max
     length = max(len(statistics.min_raw), len(statistics.max_raw)) if known else _LONG_TEXT
     # Past a few megabytes of labels, the writer has surely gone over to plain values.
     all_coded = chunk.has_dictionary_page and size < (4 << 20) + 3 * values
-    as_codes = all_coded and (size < 3 * values or length >= _LONG_TEXT)
-    return max(size, values * (length + 4)), as_codes
+    few_labels = values > _FEW_VALUES and size < 3 * values
+    as_codes = all_coded and (few_labels or length >= _LONG_TEXT)
+    return stored, max(size, values * (length + 4)), as_codes
 
 
 class Footers:

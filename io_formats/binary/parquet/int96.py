@@ -54,9 +54,9 @@ def _needed_unit(file: File, footer: Footer) -> str:
     return "ns" if finer else "us"
 
 
-def check_years(table: pa.Table, file: File, footer: Footer) -> None:
-    for name in set(footer.int96).intersection(table.column_names):
-        for leaf in (leaf for chunk in table[name].chunks for leaf in _timestamps(chunk)):
+def check_years(batch: pa.RecordBatch, file: File, footer: Footer) -> None:
+    for name in set(footer.int96).intersection(batch.schema.names):
+        for leaf in _timestamps(batch[name]):
             bounds = pc.min_max(leaf.cast(pa.int64())).as_py().values()
             if leaf.type.unit == "us" and any(b and b not in _MICROSECONDS for b in bounds):
                 raise FormatError(

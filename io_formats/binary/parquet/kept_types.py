@@ -7,7 +7,6 @@ tells what they were; other tools pass over it.
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping
 
 import pyarrow as pa
 from pyarrow import types
@@ -15,7 +14,7 @@ from pyarrow import types
 from io_formats.schema import cast, leaf_types
 from io_formats.shape import Shape
 
-_KEY = b"io_formats.types"
+WRITTEN_TYPES = b"io_formats.types"
 _ALTERED = (pa.time32("s"), pa.date64())
 
 
@@ -28,36 +27,52 @@ def is_altered(type_: pa.DataType) -> bool:
     )
 
 
+def storable(schema: pa.Schema) -> pa.Schema:
+    """Arrow cannot write categories of periods or intervals, but it can write their labels."""
+    return pa.schema(
+        field.with_type(field.type.value_type)
+        if types.is_dictionary(field.type)
+        and isinstance(field.type.value_type, pa.BaseExtensionType | pa.StructType)
+        else field
+        for field in schema
+    )
+
+
 def stored_types(shape: Shape) -> dict[bytes, bytes]:
     """The footer's metadata for columns of this shape."""
     columns = {}
     for name, column in shape.columns.items():
         columns[name] = pa.nulls(0, column.type)
-        if column.labels is not None:
-            codes = pa.nulls(0, column.type.index_type)
-            columns[name] = pa.DictionaryArray.from_arrays(
-                codes, column.labels, ordered=column.type.ordered
-            )
+        if types.is_dictionary(column.type):
+            labels = columns[name].dictionary if column.labels is None else column.labels
+            # A stream cannot give back categories of an extension type.
+            columns[name] = _categories(column.type, getattr(labels, "storage", labels))
     batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return {_KEY: base64.b64encode(sink.getvalue())}
+    return {WRITTEN_TYPES: base64.b64encode(sink.getvalue())}
 
 
-def kept_types(metadata: Mapping[bytes, bytes]) -> dict[str, pa.Array]:
+def _categories(like: pa.DictionaryType, labels: pa.Array) -> pa.DictionaryArray:
+    codes = pa.nulls(0, like.index_type)
+    return pa.DictionaryArray.from_arrays(codes, labels, ordered=like.ordered)
+
+
+def kept_types(written: bytes | None, stored: pa.Schema) -> dict[str, pa.Array]:
     """By column: an empty array of the type, and with the categories, that were written."""
-    if _KEY not in metadata:
+    if written is None:
         return {}
-    batch = pa.ipc.open_stream(base64.b64decode(metadata[_KEY])).read_next_batch()
-    return dict(zip(batch.schema.names, batch.columns, strict=True))
+    batch = pa.ipc.open_stream(base64.b64decode(written)).read_next_batch()
+    kept = dict(zip(batch.schema.names, batch.columns, strict=True))
+    for field in stored:
+        own = kept.get(field.name)
+        if isinstance(own, pa.DictionaryArray) and isinstance(field.type, pa.BaseExtensionType):
+            labels = own.dictionary.cast(field.type.storage_type)
+            kept[field.name] = _categories(own.type, field.type.wrap_array(labels))
+    return kept
 
 
-def restored(table: pa.Table, kept: Mapping[str, pa.Array]) -> pa.Table:
-    for position, name in enumerate(table.column_names):
-        if name in kept:
-            column = pa.table({name: cast(table[position], kept[name].type, name)})
-            written = Shape.of(pa.table({name: kept[name]}))
-            if written.fits(column):
-                column = written.conform(column)
-            table = table.set_column(position, name, column[0])
-    return table
+def restored(name: str, values: pa.Array, kept: pa.Array) -> pa.ChunkedArray:
+    column = pa.table({name: cast(pa.chunked_array([values]), kept.type, name)})
+    written = Shape.of(pa.table({name: kept}))
+    return (written.conform(column) if written.fits(column) else column)[0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -12,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow import types
 
 from io_formats.binary.parquet import int96
+from io_formats.binary.parquet.columns import Columns
 from io_formats.binary.parquet.footer import Footer, Footers, opened
 from io_formats.binary.parquet.kept_types import restored
 from io_formats.errors import FormatError, SchemaError, nearest
-from io_formats.files import File
+from io_formats.files import File, for_each
 from io_formats.input_format import InputFormat, Request, Split
-from io_formats.schema import leaf_types, unite_names
+from io_formats.schema import unite_names
 from io_formats.shape import Shape
 
 if TYPE_CHECKING:
@@ -70,8 +69,7 @@ class ParquetInput(InputFormat):
             return ready
         from io_formats.binary.parquet.filters import Filter, spelling
 
-        with ThreadPoolExecutor(8) as pool:
-            schemas = list(pool.map(ready.schema, files))
+        schemas = for_each(files, ready.schema)
         distinct: dict[tuple[Any, ...], File] = {}
         for file, schema in zip(files, schemas, strict=True):
             own = dict(zip(schema.names, schema.types, strict=True))
@@ -98,10 +96,9 @@ class ParquetInput(InputFormat):
 
     def schema(self, file: File) -> pa.Schema:
         footer = self._footer(file)
-        stored = footer.stored
         if int96.unit_of(file, footer) == "ns":
-            stored = footer.metadata.schema.to_arrow_schema()
-        return footer.schema(stored)
+            return footer.columns_as(footer.metadata.schema.to_arrow_schema()).schema
+        return footer.columns.schema
 
     def nulls(self, file: File) -> Collection[str] | None:
         return self._footer(file).nulls()
@@ -109,12 +106,9 @@ class ParquetInput(InputFormat):
     def splits(self, file: File, size: int) -> Iterable[Split]:
         footer = self._footer(file)
         unit = int96.unit_of(file, footer)
-        wanted = (
-            footer.names
-            if self.columns is None
-            else unite_names([list(footer.names), self.columns])[1]
-        )
-        columns = [footer.names[name] for name in wanted if name in footer.names]
+        names = footer.columns.names
+        wanted = names if self.columns is None else unite_names([list(names), self.columns])[1]
+        columns = [names[name] for name in wanted if name in names]
         groups: Iterable[int] = range(len(footer.group_rows))
         if self._filter is not None:
             groups = self._filter.row_groups(footer, file.partition)
@@ -136,7 +130,7 @@ class ParquetInput(InputFormat):
         file, footer = split.file, self._footer(split.file)
         names = request.schema.names
         if self._filter is not None:
-            own = self._filter.own_names([*footer.names, *footer.ranges])
+            own = self._filter.own_names(footer.columns.schema.names)
             names = list(dict.fromkeys([*names, *own.values()]))
         for table in _named_tables(split, footer, names, request.batch_bytes):
             if self._filter is not None:
@@ -148,47 +142,46 @@ def _named_tables(
     split: Split, footer: Footer, names: Sequence[str], batch_bytes: int
 ) -> Iterator[pa.Table]:
     """Those of the columns that the file has, as its schema shows them."""
-    stored = {footer.names[name]: name for name in names if name in footer.names}
+    columns = footer.columns
+    stored = {columns.names[name]: name for name in names if name in columns.names}
     ranges = {name: footer.ranges[name] for name in names if name in footer.ranges}
     groups, unit = split.detail
     # Arrow cannot join the categories of several row groups inside a list or struct.
-    apart = ranges or any(_nests_categories(footer.stored.field(name).type) for name in stored)
+    apart = ranges or not columns.with_inner_categories.isdisjoint(stored)
     with opened(split.file) as source:
         if not split.file.compression and source.size() != split.file.size:
             raise FormatError(f"{split.file} changed while it was read")
         for run in [[group] for group in groups] if apart else [groups]:
             start = sum(footer.group_rows[: run[0]])
-            for table in _tables(
-                source,
-                footer,
-                _RowGroups(run, unit),
-                list(stored),
-                batch_bytes,
-                split.file.is_local,
-            ):
-                int96.check_years(table, split.file, footer)
-                table = restored(table, footer.kept)
-                if stored:
-                    table = table.select(list(stored)).rename_columns(list(stored.values()))
+            wanted = _RowGroups(run, unit), list(stored)
+            for batch in _batches(source, footer, *wanted, batch_bytes, split.file.is_local):
+                int96.check_years(batch, split.file, footer)
+                shown = {
+                    stored[own]: _decoded(own, values, columns)
+                    for own, values in zip(batch.schema.names, batch.columns, strict=True)
+                    if own in stored
+                }
                 for name, index in ranges.items():
-                    part = index[start : start + len(table)]
-                    table = table.append_column(name, [np.arange(part.start, part.stop, part.step)])
-                start += len(table)
-                yield table
+                    part = index[start : start + len(batch)]
+                    shown[name] = np.arange(part.start, part.stop, part.step)
+                start += len(batch)
+                yield pa.table(shown) if shown else pa.Table.from_batches([batch])
 
 
-def _nests_categories(type_: pa.DataType) -> bool:
-    return bool(types.is_nested(type_)) and any(map(types.is_dictionary, leaf_types(type_)))
+def _decoded(name: str, values: pa.Array, columns: Columns) -> pa.Array | pa.ChunkedArray:
+    if name in columns.variable and isinstance(values, pa.DictionaryArray):
+        values = values.dictionary.cast(columns.stored.field(name).type).take(values.indices)
+    return restored(name, values, columns.kept[name]) if name in columns.kept else values
 
 
-def _tables(
+def _batches(
     source: pa.NativeFile,
     footer: Footer,
     groups: _RowGroups,
     columns: list[str],
     batch_bytes: int,
     local: bool,
-) -> Iterator[pa.Table]:
+) -> Iterator[pa.RecordBatch]:
     extent = footer.extent(groups.positions, columns)
     small = extent.stored <= batch_bytes
     parquet = pq.ParquetFile(
@@ -203,13 +196,7 @@ def _tables(
     )
     rows = max(1, int(batch_bytes / max(extent.row_bytes, 1)))
     for batch in parquet.iter_batches(rows, groups.positions, columns, use_threads=False):
-        for piece in _pieces(batch, extent.coded, batch_bytes):
-            table = pa.Table.from_batches([piece])
-            for name in extent.coded:
-                codes, type_ = piece[name], footer.stored.field(name).type
-                values = codes.dictionary.cast(type_).take(codes.indices)
-                table = table.set_column(table.schema.get_field_index(name), name, values)
-            yield table
+        yield from _pieces(batch, extent.coded, batch_bytes)
 
 
 def _pieces(batch: pa.RecordBatch, coded: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
