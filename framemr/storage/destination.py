@@ -16,7 +16,7 @@ from framemr.storage.committing.transaction import Transaction
 from framemr.storage.existing.appending import Earlier, inferring_reader, kept_format
 from framemr.storage.existing.output import Output
 from framemr.storage.names import is_placeholder
-from framemr.storage.store import naming_full_disk, store_of
+from framemr.storage.store import naming_full_disk, writable
 from framemr.storage.writing.finishing import Finisher, Runner, layout_of
 from framemr.storage.writing.fit import Fit
 from framemr.storage.writing.pieces import Stage
@@ -24,7 +24,6 @@ from framemr.storage.writing.staging import BLOCK_BYTES, Staging, Written, parti
 from io_formats import File, InputFormat, OutputFormat, list_files, output_format_for
 from io_formats.compression import split_compression
 from io_formats.errors import nearest
-from io_formats.files import locate
 from io_formats.scan import Scan
 
 __all__ = ["MODES", "Destination", "Staging", "Stored", "Written"]
@@ -68,8 +67,7 @@ class Destination:
         if self._mode not in MODES:
             raise ValueError(f"There is no mode {self._mode!r}. {nearest(self._mode, MODES)}")
         given_path, given_format, storage_options = self._given
-        fs, self._located = locate(given_path, storage_options)
-        store = store_of(fs)
+        store, self._located = writable(given_path, storage_options)
         path = self._located if self._temporary else store.real(self._located)
         self._format, one_file = output_format_for(given_path, given_format)
         # Spark and Dask name folders like files.

@@ -122,6 +122,11 @@ def unfinished(store: Store, root: str, files: Sequence[File] = ()) -> Iterator[
                 yield Slot(store, workspace, name.removesuffix(".journal"))
 
 
+def settle_around(store: Store, path: str) -> None:
+    for slot in list(unfinished(store, store.real(path), [File(store.fs, path, 0)])):
+        settle(slot)
+
+
 def settle(slot: Slot) -> bool:
     """Wait for a commit to end, or end it if its job is dead. False if that cannot be done."""
     try:

@@ -20,8 +20,7 @@ from fsspec import AbstractFileSystem
 
 from framemr.storage.committing.claims import Claim, remove_if_dead
 from framemr.storage.names import new_token
-from framemr.storage.store import LocalStore, Store, store_of
-from io_formats.files import locate
+from framemr.storage.store import LocalStore, Store, store_of, writable
 
 PREFIX = "framemr-scratch-"
 LAPSE_SECONDS = 24 * 3600.0
@@ -39,8 +38,8 @@ class Scratch:
     """
 
     def __init__(self, temp_dir: str | None, storage_options: Mapping[str, Any] | None) -> None:
-        self.fs: AbstractFileSystem
-        self.fs, self._temp_dir = locate(temp_dir or tempfile.gettempdir(), storage_options)
+        store, self._temp_dir = writable(temp_dir or tempfile.gettempdir(), storage_options)
+        self.fs: AbstractFileSystem = store.fs
         self._path: str | None = None
         self._removal: Callable[[], Any] | None = None
 

@@ -11,7 +11,7 @@ import os
 import posixpath
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, Literal, TypeVar
@@ -19,7 +19,7 @@ from typing import Any, BinaryIO, Literal, TypeVar
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from io_formats.files import describe
+from io_formats.files import describe, is_web, locate, redacted
 
 Item = TypeVar("Item")
 Kind = Literal["file", "folder"]
@@ -34,6 +34,16 @@ def store_of(fs: AbstractFileSystem) -> Store:
     if fs.protocol in ("hdfs", "viewfs"):
         return HdfsStore(fs)
     return ObjectStore(fs) if fs.async_impl else Store(fs)
+
+
+def writable(
+    path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None
+) -> tuple[Store, str]:
+    """The store of a path or URL that is to be changed, and the absolute path on it."""
+    fs, located = locate(path, storage_options)
+    if is_web(located):
+        raise ValueError(f"{redacted(located)} is a web address, which can only be read.")
+    return store_of(fs), located
 
 
 def in_threads(function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
@@ -103,6 +113,10 @@ class Store:
         except _ABSENT:
             return []
 
+    def children(self, folder: str) -> list[str]:
+        """Of `names`, those that `kind` finds."""
+        return self.names(folder)
+
     def files(self, folder: str) -> dict[str, int]:
         """The size of every file under a folder, hidden or not, by relative path."""
         found = self.fs.find(folder, detail=True).items()
@@ -127,6 +141,10 @@ class Store:
         with self.create(path) as sink:
             if data:
                 sink.write(data)
+
+    def copy_from(self, other: Store, source: str, target: str) -> None:
+        with other.fs.open(source, "rb") as stream, self.create(target) as sink:
+            shutil.copyfileobj(stream, sink, _UPLOAD_BYTES)
 
     def publish(self, source: str, target: str) -> None:
         """Make a staged file appear whole at `target`, in place of any other."""
@@ -177,13 +195,19 @@ class ObjectStore(Store):
         return None if kind == "folder" and not self._holds_files(path) else kind
 
     def _holds_files(self, folder: str) -> bool:
+        listed = self._is_file_by_path(folder)
+        return any(listed.values()) or any(map(self._holds_files, listed))
+
+    def children(self, folder: str) -> list[str]:
+        listed = self._is_file_by_path(folder).items()
+        return [posixpath.basename(p) for p, is_file in listed if is_file or self._holds_files(p)]
+
+    def _is_file_by_path(self, folder: str) -> dict[str, bool]:
         try:
-            listed = [i for i in self.fs.ls(folder, detail=True) if i["name"].rstrip("/") != folder]
+            listed = ((i["name"].rstrip("/"), i["type"]) for i in self.fs.ls(folder, detail=True))
+            return {path: kind == "file" for path, kind in listed if path != folder}
         except _ABSENT:
-            return False
-        return any(info["type"] == "file" for info in listed) or any(
-            self._holds_files(info["name"].rstrip("/")) for info in listed
-        )
+            return {}
 
     def make_folder(self, path: str, private: bool = False) -> None:
         """Nothing to do, and fsspec would make a bucket of a misspelt name."""
@@ -202,6 +226,12 @@ class ObjectStore(Store):
 
     def write(self, path: str, data: bytes = b"") -> None:
         self.fs.pipe_file(path, data)
+
+    def copy_from(self, other: Store, source: str, target: str) -> None:
+        if other.fs == self.fs:
+            self.fs.cp_file(source, target)
+        else:
+            super().copy_from(other, source, target)
 
     def publish(self, source: str, target: str) -> None:
         self.fs.cp_file(source, target)

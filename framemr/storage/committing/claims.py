@@ -17,7 +17,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import psutil
 import xxhash
 
 from framemr.storage.names import new_token
@@ -91,6 +90,8 @@ def remove_if_dead(
 
 
 def _has_ended(name: str) -> bool:
+    import psutil
+
     machine, _, rest = name.partition("-")
     if machine != _machine():
         return False
@@ -111,6 +112,8 @@ def _machine() -> str:
         facts += [Path("/proc/sys/kernel/random/boot_id").read_text()]
         facts += [os.readlink("/proc/self/ns/pid")]
     except OSError:
+        import psutil
+
         facts += [str(psutil.boot_time())]
     return xxhash.xxh3_64_hexdigest(" ".join(facts).encode())
 

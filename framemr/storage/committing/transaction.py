@@ -18,7 +18,7 @@ class Transaction:
 
     def __init__(self, store: Store, path: str, one_file: bool, temporary: bool = False) -> None:
         self.store, self.path, self.token = store, path, new_token()
-        self._one_file, self._temporary = one_file, temporary
+        self.one_file, self._temporary = one_file, temporary
         self._lock: Lock | None = None
         self._exits = ExitStack()
         self._committed = False
@@ -30,7 +30,7 @@ class Transaction:
             else:
                 self._new_parents = self._missing_parents()
                 exits.callback(self._remove_parents)
-                slots = slots_of(self.store, self.path, self._one_file)
+                slots = slots_of(self.store, self.path, self.one_file)
                 self._lock = exits.enter_context(locked(slots, self.store.describe(self.path)))
                 recover(self._lock)
                 self.stage = self._lock.slots[0].path(f"stage.{self.token}")
@@ -66,8 +66,8 @@ class Transaction:
             if self._temporary
             else [p for p in {self.path, table_of(self.path)} if store.kind(p)]
         )
-        store.make_folder(self.stage, private=self._one_file and any(map(store.is_private, like)))
-        if like and not self._one_file:
+        store.make_folder(self.stage, private=self.one_file and any(map(store.is_private, like)))
+        if like and not self.one_file:
             store.copy_access(min(like, key=lambda path: not store.is_private(path)), self.stage)
         if not isinstance(store, LocalStore):
             store.write(f"{self.stage}/{OPEN}")
@@ -104,7 +104,7 @@ class Transaction:
         if self._temporary:
             return True
         can = self.store.renames_folders and not is_within(self.stage, self.path)
-        if self._one_file or not is_whole or not can:
+        if self.one_file or not is_whole or not can:
             return False
         # A rename would leave this process in a folder that no longer exists.
         with suppress(FileNotFoundError):
@@ -122,7 +122,7 @@ class Transaction:
     def _publish(self, lock: Lock) -> None:
         store, change, new = self.store, self._change, f"{self.stage}/new"
         exists = store.renames_folders and store.kind(self.path)
-        if exists and (self._by_rename or self._one_file):
+        if exists and (self._by_rename or self.one_file):
             for staged in ["new"] if self._by_rename else change.replacements.values():
                 store.copy_access(self.path, f"{self.stage}/{staged}")
         if self._by_rename:
@@ -130,7 +130,7 @@ class Transaction:
                 store.publish(new, self.path)
             elif not store.exchange(new, self.path):
                 Journal(lock.slots[0], self.stage, Change(self.path, swap=True)).apply(lock)
-        elif change.additions or change.removals or (change.replacements and not self._one_file):
+        elif change.additions or change.removals or (change.replacements and not self.one_file):
             Journal(lock.slots[0], self.stage, change).apply(lock)
         else:
             for staged in change.replacements.values():

@@ -11,7 +11,7 @@ from functools import cached_property
 from framemr.storage.committing.workspace import INNER
 from framemr.storage.names import is_hidden, is_own_part
 from framemr.storage.store import Store
-from io_formats import OutputFormat, output_format_for
+from io_formats import FormatError, OutputFormat, output_format_for
 from io_formats.compression import split_compression
 from io_formats.listing import natural_order
 
@@ -55,13 +55,10 @@ class Contents:
             *folders, base = name.split("/")
             in_place = all("=" in folder for folder in folders)
             if is_hidden(name):
-                is_marker = base.startswith("_") and not self.sizes[name]
-                return (
-                    is_marker or base == format.manifest_name or bool(_BOOKKEEPING.fullmatch(base))
-                )
+                return base == format.manifest_name or self._is_bookkeeping(name)
             if in_place and is_own_part(base):
                 return True
-            suffix = posixpath.splitext(split_compression(base)[0])[1].lower()
+            suffix = _suffix(base)
             is_data = not suffix or suffix in format.suffixes or _has_known_suffix(suffix)
             if inputs is None or name in inputs:
                 return is_data or inputs is not None
@@ -71,6 +68,34 @@ class Contents:
 
         return [name for name in self.sizes if not may_go(name)]
 
+    def non_data(self) -> list[str]:
+        """The files that are neither parts, nor of a known format, nor notes on those."""
+
+        def is_data(name: str) -> bool:
+            if is_hidden(name):
+                return self._is_bookkeeping(name)
+            base = posixpath.basename(name)
+            return bool(_NAMED_AS_PART.match(base)) or _has_known_suffix(_suffix(base))
+
+        return [name for name in self.sizes if not is_data(name)]
+
+    def _is_bookkeeping(self, name: str) -> bool:
+        base = posixpath.basename(name)
+        is_marker = base.startswith("_") and not self.sizes[name]
+        return is_marker or bool(_BOOKKEEPING.fullmatch(base))
+
+
+def some_of(names: Collection[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(map(repr, sorted(names)[:3])) + more
+
+
+def _suffix(name: str) -> str:
+    return posixpath.splitext(split_compression(name)[0])[1].lower()
+
 
 def _has_known_suffix(suffix: str) -> bool:
-    return output_format_for(f"part{suffix}", None)[1]
+    try:
+        return output_format_for(f"part{suffix}", None)[1]
+    except FormatError:
+        return False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from framemr.storage.committing.workspace import hidden_beside
 from framemr.storage.existing import ledger
-from framemr.storage.existing.contents import Contents
+from framemr.storage.existing.contents import Contents, some_of
 from framemr.storage.names import is_within
 from framemr.storage.scratch import PREFIX as SCRATCH_PREFIX
 from framemr.storage.store import Store
@@ -51,10 +51,8 @@ class Output:
                 "mode='append'."
             )
         if (self._kind == "file") != self.one_file:
-            raise FileExistsError(
-                f"{self.name} is a {self._kind}, but this output is a "
-                f"{'file' if self.one_file else 'folder, since its name has no suffix of a format'}."
-            )
+            wanted = "file" if self.one_file else "folder, since its name has no suffix of a format"
+            raise FileExistsError(f"{self.name} is a {self._kind}, but this output is a {wanted}.")
         self.store.check_writable(self.path)
         if self.one_file:
             if self.mode == "append_new" and not self.contents.sizes:
@@ -63,10 +61,9 @@ class Output:
                     "input files it holds. Start with a new file, or use a folder."
                 )
         elif not self.is_appended_to and (strangers := self.contents.strangers(format, inputs)):
-            more = f" and {len(strangers) - 3:,} more" if len(strangers) > 3 else ""
             raise FileExistsError(
                 f"{self.name} holds files that are not part of an earlier output: "
-                f"{', '.join(map(repr, sorted(strangers)[:3]))}{more}. Nothing was deleted. "
+                f"{some_of(strangers)}. Nothing was deleted. "
                 "Move them away, or write to another folder."
             )
 
@@ -86,9 +83,15 @@ class Output:
             else:
                 others.append(file)
         self.check(format, self._own_inputs)
+        lasting = [file for file in others if f"/{SCRATCH_PREFIX}" not in file.path]
         if self.mode == "append_new":
-            files = others = self._ledger.untaken(others, self.name)
-        self._other_inputs = [file for file in others if f"/{SCRATCH_PREFIX}" not in file.path]
+            if len(lasting) < len(others):
+                raise ValueError(
+                    "mode='append_new' remembers input files, but this input is temporary, so a "
+                    "second run would repeat its rows. Give the job the files themselves."
+                )
+            files = lasting = self._ledger.untaken(others, self.name)
+        self._other_inputs = lasting
         return list(files)
 
     @property

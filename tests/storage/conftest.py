@@ -1,0 +1,22 @@
+import pytest
+
+import framemr as fm
+from tests.storage.places import Place
+
+
+@pytest.fixture(autouse=True)
+def _serial():
+    with fm.options(backend="serial"):
+        yield
+
+
+@pytest.fixture(params=["local", "s3", "hdfs"])
+def place(request, tmp_path):
+    """An unused folder on each kind of storage, with the options to reach it in force."""
+    if request.param == "local":
+        place = Place("local", str(tmp_path / "place"), {})
+    else:
+        remote = request.getfixturevalue(request.param)
+        place = Place(request.param, remote.url, remote.storage_options)
+    with fm.options(storage_options=place.storage_options):
+        yield place
