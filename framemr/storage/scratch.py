@@ -73,7 +73,7 @@ class _Home:
         self.store = store
         self.swept = float("-inf")
         while not self._settle_in(temp_dir):
-            self.claim.release()
+            continue
         weakref.finalize(self, _leave, os.getpid(), store, self.path, self.claim)
 
     def _settle_in(self, temp_dir: str) -> bool:
@@ -81,8 +81,13 @@ class _Home:
         self.path = posixpath.join(temp_dir, PREFIX + new_token() + new_token())
         self.store.make_folder(temp_dir)
         self.store.make_folder(self.path, private=True)
-        self.claim = Claim(self.store, f"{self.path}/claim.")
-        return self.is_there()
+        try:
+            self.claim = Claim(self.store, f"{self.path}/claim.")
+        except FileNotFoundError:
+            return False
+        if not (is_there := self.is_there()):
+            self.claim.release()
+        return is_there
 
     def is_there(self) -> bool:
         return not isinstance(self.store, LocalStore) or os.path.exists(self.claim.path)
@@ -124,8 +129,8 @@ def _sweep_one(own: _Home, path: str) -> None:
         for claim in claims
     ):
         # Only what was listed: a process that is just starting may have added more since.
-        for name in names:
-            store.remove_tree(f"{path}/{name}")
+        for folder in {f"{path}/{name}" for name in names}.difference(claims):
+            store.remove_tree(folder)
         store.remove_if_empty(path)
 
 

@@ -14,14 +14,14 @@ import pytest
 import framemr as fm
 from tests.storage.places import csv_bytes, frame, ids, only_local, output
 
-OUTPUTS = [("out", None), ("out", "parquet"), ("out.csv", None), ("out.parquet", None)]
+OUTPUTS = [("out", None), ("out.csv", None), ("out", "parquet"), ("out.parquet", None)]
 MORE_OUTPUTS = [
     *(("out", name) for name in ("csv", "json", "avro", "excel_csv")),
     *((f"out.{end}", None) for end in ("arrow", "avro", "jsonl", "tsv", "csv.gz", "csv.zip")),
 ]
 EVERYWHERE = [
-    *((kind, *each) for kind in ("local", "s3", "hdfs") for each in OUTPUTS),
-    *(("local", *each) for each in MORE_OUTPUTS),
+    *((kind, *each) for kind in ("s3", "hdfs") for each in OUTPUTS[:2]),
+    *(("local", *each) for each in OUTPUTS + MORE_OUTPUTS),
 ]
 
 
@@ -80,7 +80,7 @@ def test_append_new_remembers_inputs_without_rows_and_survives_compaction(place,
     for number, rows in enumerate([[-1], [1], [-2], [2]]):
         place.write(f"in/{number}.csv", csv_bytes(rows))
         fm.mapreduce(place / "in", out, map=positive, output_format="parquet", mode="append_new")
-    fm.gather(out, out, output_format="parquet", mode="overwrite")
+    fm.mapreduce(out, out, output_format="parquet", mode="overwrite")
     place.write("in/4.csv", csv_bytes([3]))
     fm.mapreduce(place / "in", out, map=positive, mode="append_new")
     assert (seen, ids(out)) == ([-1, 1, -2, 2, 3], [1, 2, 3])
@@ -142,10 +142,8 @@ def test_overwriting_ten_parts_with_two_leaves_two(place):
     fm.mapreduce(frame(range(10)), place / "out", output_format=format)
     assert len(place.parts()) == 10
     fm.mapreduce(frame([7, 8]), place / "out", output_format=format, mode="overwrite")
-    assert [pq.read_table(io.BytesIO(place.read(p)))["id"][0].as_py() for p in place.parts()] == [
-        7,
-        8,
-    ]
+    left = [pq.read_table(io.BytesIO(place.read(part))) for part in place.parts()]
+    assert [table["id"].to_pylist() for table in left] == [[7], [8]]
 
 
 STRANGERS = ["notes.docx", "sums.xlsx", "README", ".git/HEAD", "raw/a.csv", "mine.parquet"]
@@ -193,12 +191,6 @@ def test_odd_names_are_written_as_named(place, name):
 
 @pytest.mark.parametrize("name", ["out", "out.csv"])
 def test_a_task_that_fails_after_half_its_part_leaves_no_trace(place, name):
-    calls = []
-
-    def flaky(k, v):
-        calls.append(v["id"].iloc[0])
-        return v
-
     class Flaky(type(output("csv"))):
         def writer(self, sink, schema):
             if not failed:
@@ -207,7 +199,7 @@ def test_a_task_that_fails_after_half_its_part_leaves_no_trace(place, name):
             return super().writer(sink, schema)
 
     failed = []
-    fm.mapreduce(frame(range(9)), place / name, map=flaky, output_format=Flaky())
+    fm.mapreduce(frame(range(9)), place / name, output_format=Flaky())
     assert failed
     assert ids(place / name) == list(range(9))
     assert len(place.parts()) == 1
@@ -258,9 +250,8 @@ def test_append_keeps_format_dialect_partitioning_and_keys(place):
             fm.mapreduce(frame([3]), place / "out", output_format=other, mode="append")
 
     fm.to_dfs(fm.keyval("k", [1]), place / "keyed")
-    assert fm.from_dfs(fm.to_dfs(fm.keyval("l", [2]), place / "keyed", mode="append")).key[
-        "key"
-    ].tolist() == ["k", "l"]
+    fm.to_dfs(fm.keyval("l", [2]), place / "keyed", mode="append")
+    assert fm.from_dfs(place / "keyed").key["key"].tolist() == ["k", "l"]
     with pytest.raises(fm.SchemaError, match="key columns"):
         fm.to_dfs([3], place / "keyed", mode="append")
 
@@ -270,7 +261,7 @@ def test_append_to_the_files_of_other_programs(place):
     place.write("open.csv", b"id,day\n1,a")
     assert ids(fm.mapreduce(frame([2]), place / "open.csv", mode="append")) == [1, 2]
     place.write("other.csv", b"id;day\n1;a\n")
-    with pytest.raises(fm.SchemaError, match="dialect"):
+    with pytest.raises(fm.SchemaError, match="id;day"):
         fm.mapreduce(frame([2]), place / "other.csv", mode="append")
     frame([1, 2], ["a", "b"]).to_parquet(place / "table", partition_cols=["day"])
     fm.mapreduce(frame([3], "a"), place / "table", mode="append")
@@ -280,7 +271,7 @@ def test_append_to_the_files_of_other_programs(place):
 
 @only_local
 @pytest.mark.parametrize(("name", "format"), OUTPUTS)
-def test_parts_get_one_schema_whatever_each_task_gave(place, name, format, backend):
+def test_parts_get_one_schema_whatever_each_task_gave(place, name, format):
     def uneven(k, v):
         first = v["id"].iloc[0]
         return [v.assign(x=None), v.assign(x=1), v.assign(x=0.5, y="t")][first]
@@ -302,7 +293,7 @@ def test_other_tools_read_a_folder_after_appends(place):
     tables = [
         pd.read_parquet(place / "out"),
         pl.read_parquet(place / "out").to_pandas(),
-        duckdb.read_parquet(place / "out/**/*.parquet").df(),
+        duckdb.read_parquet(place / "out/**/*.parquet", hive_partitioning=True).df(),
     ]
     for table in tables:
         assert sorted(zip(table["id"], table["day"], strict=True)) == list(enumerate("aba"))

@@ -37,15 +37,19 @@ class Buffer:
 
     def _fuse(self) -> None:
         if self._small:
-            self._tables.append(concat(self._small, "the job").combine_chunks())
+            self._tables.append(_joined(self._small).combine_chunks())
             self._small = []
 
     def flush(self) -> None:
         self._fuse()
         if self._tables:
-            table, memory = concat(self._tables, "the job"), self._held
+            table, memory = _joined(self._tables), self._held
             self._tables, self._held = [], 0
             self._emit(_with_shared_inner_labels(table), memory)
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    return concat(tables, ["the job"] * len(tables))
 
 
 def _with_shared_inner_labels(table: pa.Table) -> pa.Table:
