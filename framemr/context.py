@@ -39,7 +39,7 @@ def increment_counter(name: str, n: float = 1) -> None:
     if not isinstance(name, str) or not isinstance(n, Real | np.bool_):
         raise TypeError("increment_counter takes a name and a number, as in ('bad rows', 3).")
     if call := current_call.get():
-        call.counters[name] += n.item() if isinstance(n, np.generic) else n  # type: ignore[assignment]
+        call.counters[name] += n.item() if isinstance(n, np.generic) else n
 
 
 def status(text: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -20,6 +20,9 @@ from framemr.storage.destination import Stored
 from framemr.storage.scratch import Scratch
 from framemr.tables.layout import flatten, keys_of, with_keys
 from io_formats import FormatError, Report
+from io_formats.errors import nearest
+
+_NO_FRAME = "It stands for files: use .to_pandas(), .head() or .chunks() to get DataFrames."
 
 
 class Dataset:
@@ -51,6 +54,19 @@ class Dataset:
     def __getstate__(self) -> dict[str, Any]:
         # A copy, such as one that a function captured, does not own the files.
         return {**vars(self), "_scratch": None}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            own = [known for known in dir(Dataset) if not known.startswith("_")]
+            is_pandas = hasattr(pd.DataFrame, name)
+            hint = _NO_FRAME if is_pandas else nearest(name, [*own, "job_id", "stats"])
+            raise AttributeError(f"A Dataset has no attribute {name!r}. {hint}")
+
+        def __getitem__(self, column):
+            raise TypeError(f"A Dataset cannot be indexed. {_NO_FRAME}")
+
+        __iter__ = None
 
     @property
     def counters(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import pyarrow as pa
 
+from framemr.tables.arrays import is_pandas_type
 from framemr.tables.layout import keys_of
 from io_formats.pickled import PICKLED
 
@@ -68,13 +69,16 @@ class Preview:
 def _type_name(type_: pa.DataType) -> str:
     if pa.types.is_dictionary(type_):
         return "category"
+    if is_pandas_type(type_):
+        return str(type_.to_pandas_dtype())
     return "object" if type_ == PICKLED else str(type_).replace("large_", "")
 
 
 def _values(column: pa.ChunkedArray) -> list[str]:
     if column.type == PICKLED:
         return ["(object)"] * len(column)
-    return [str(cell) if cell.is_valid else "null" for cell in column]
+    cells = column.to_pandas() if is_pandas_type(column.type) else column
+    return [str(c) if own.is_valid else "null" for c, own in zip(cells, column, strict=True)]
 
 
 def _cell(text: str) -> str:

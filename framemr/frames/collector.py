@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,11 +13,12 @@ import pyarrow as pa
 
 from framemr.frames.convert import to_table
 from framemr.frames.keyval import KeyVal, sides
-from framemr.frames.objects import objects_to_arrow
+from framemr.frames.objects import rows_to_table
 from framemr.frames.returns import pair_for_key
-from framemr.frames.sides import Side
+from framemr.frames.sides import SCALARS, Side, to_side
 from framemr.tables.arrays import take
 from framemr.tables.layout import pack
+from io_formats.pickled import PICKLED
 
 _MOST_FRAMES = 2048
 """Each frame takes kilobytes, and pandas slows down with many live views of one block."""
@@ -31,6 +33,17 @@ class _Alike:
     vals: list[Side] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
 
+    def by_types(self) -> list[_Alike]:
+        """Split by the types of the scalars."""
+        kinds: defaultdict[Hashable, _Alike] = defaultdict(_Alike)
+        for key, val, length in zip(self.keys, self.vals, self.lengths, strict=True):
+            rows = (side for side in (key, val) if isinstance(side, dict))
+            kind = kinds[tuple(type(cell) for row in rows for cell in row.values())]
+            kind.keys.append(key)
+            kind.vals.append(val)
+            kind.lengths.append(length)
+        return list(kinds.values())
+
 
 class Collector:
     def __init__(self, keys: pa.Table, key_frame: pd.DataFrame, like: pa.Schema) -> None:
@@ -44,18 +57,23 @@ class Collector:
 
     def add(self, group: int, k: pd.DataFrame, result: Any) -> None:
         """What the call for this group returned. A bare value keeps the group's key."""
-        if bare := not isinstance(result, KeyVal):
+        val: Side
+        if isinstance(result, KeyVal):
+            key, val, rows = sides(result)
+            kept = isinstance(key, pd.DataFrame) and self._is_unchanged(key, group)
+        elif type(result) is dict and isinstance(row := to_side(result, "val"), dict):
+            kept, val, rows = True, row, 1
+        elif isinstance(result, SCALARS):
+            kept, val, rows = True, {"val": result}, 1
+        else:
             if not self._is_unchanged(k, group):
                 k = self._key_frame.iloc[group : group + 1].reset_index(drop=True)
-            result = pair_for_key(result, k)
-        key, val = sides(result)
-        rows = len(val) if isinstance(val, pd.DataFrame) else result.rows
-        kept = bare or (key is k and self._is_unchanged(k, group))
-        signature = ("kept" if kept else _signature(key), _signature(val))
+            kept, (_, val, rows) = True, sides(pair_for_key(result, k))
+        signature = ("kept" if kept else self._signature(key), self._signature(val))
         if (alike := self._alike.get(signature)) is None:
             alike = self._alike[signature] = _Alike()
-        alike.keys.append(group if kept else self._held(key))
-        alike.vals.append(self._held(val))
+        alike.keys.append(group if kept else key)
+        alike.vals.append(val)
         alike.lengths.append(rows)
         if self._frames >= _MOST_FRAMES:
             self._flush()
@@ -69,38 +87,39 @@ class Collector:
             return False
         for position, cells in enumerate(self._key_lists):
             now, before = k.iat[0, position], cells[group]
-            if (
-                now is not before
-                and (now == before) is not True
-                and (now == before) is not np.True_
-            ):
+            if now is before:
+                continue
+            equal = now == before
+            same_zone = getattr(now, "tzinfo", None) is getattr(before, "tzinfo", None)
+            if not (same_zone and (equal is True or equal is np.True_)):
                 return False
         return True
 
-    def _held(self, side: Side | None) -> Side | None:
-        """Safe from what the function does to its own frame in a later call."""
+    def _signature(self, side: Side | None) -> Hashable:
         if not isinstance(side, pd.DataFrame):
-            return side
+            return side if side is None else tuple(side)
         self._frames += 1
-        return side.copy(deep=False)
+        return tuple(side.columns.tolist()), tuple(side.dtypes.tolist())
 
     def _flush(self) -> None:
         for alike in self._alike.values():
-            lengths = np.array(alike.lengths)
-            first = alike.keys[0]
-            if isinstance(first, int):
-                key = take(self._keys, np.repeat(alike.keys, lengths))
-            else:
-                key = None if first is None else self._joined(alike.keys, lengths)
-            self._tables.append(pack(key, self._joined(alike.vals, lengths)))
+            table = self._table(alike)
+            # Text for one key and a number for another is an error, not a column of objects.
+            kinds = alike.by_types() if PICKLED in table.schema.types else [alike]
+            self._tables += map(self._table, kinds) if len(kinds) > 1 else [table]
         self._alike, self._frames = {}, 0
+
+    def _table(self, alike: _Alike) -> pa.Table:
+        lengths, first = np.array(alike.lengths), alike.keys[0]
+        if isinstance(first, int):
+            key = take(self._keys, np.repeat(alike.keys, lengths))
+        else:
+            key = None if first is None else self._joined(alike.keys, lengths)
+        return pack(key, self._joined(alike.vals, lengths))
 
     def _joined(self, parts: list[Any], lengths: np.ndarray) -> pa.Table:
         if isinstance(parts[0], dict):
-            table = pa.table(
-                {name: objects_to_arrow([row[name] for row in parts]) for name in parts[0]}
-            )
-            held = np.ones(len(parts), np.int64)
+            table, held = rows_to_table(parts), np.ones(len(parts), np.int64)
         else:
             table = to_table(pd.concat(parts, ignore_index=True), self._like)
             held = np.array([len(part) for part in parts])
@@ -108,9 +127,3 @@ class Collector:
             return table
         repeats = np.where(held == lengths, 1, lengths)
         return take(table, np.repeat(np.arange(held.sum()), np.repeat(repeats, held)))
-
-
-def _signature(side: Side | None) -> Hashable:
-    if isinstance(side, pd.DataFrame):
-        return tuple(side.columns.tolist()), tuple(side.dtypes.tolist())
-    return side if side is None else tuple(side)

@@ -9,12 +9,22 @@ import pyarrow as pa
 from pyarrow import types
 
 from framemr.frames.objects import objects_to_arrow
-from framemr.tables.arrays import fixed_width_values, null_mask, single_array
+from framemr.tables.arrays import (
+    fixed_width_values,
+    is_pandas_type,
+    null_mask,
+    single_array,
+    table_of,
+)
+from framemr.tables.bins import Bins
 from io_formats.pickled import PICKLED, unpickle_cells
 from io_formats.schema import is_text
 from io_formats.shape import nulls_matter
 
 _STR = pd.StringDtype("pyarrow", na_value=np.nan)
+
+# pandas registers its Arrow types on first use. Until then, periods would arrive as integers.
+pa.array(pd.array([], "period[D]"))
 
 
 def to_frame(table: pa.Table, masked: Collection[str] = ()) -> pd.DataFrame:
@@ -58,7 +68,9 @@ def to_array(column: pa.ChunkedArray, masked: bool = False) -> Any:
         return np.full(len(column), None, object)
     if types.is_dictionary(type_):
         return _categorical(single_array(column))
-    if getattr(type_, "tz", None) or getattr(type_, "extension_name", "").startswith("pandas."):
+    if isinstance(type_, Bins):
+        return _categorical(type_.as_dictionary(single_array(column)))
+    if getattr(type_, "tz", None) or is_pandas_type(type_):
         return column.to_pandas().array
     plain = (nulls_matter, types.is_floating, types.is_timestamp, types.is_duration)
     if any(is_kind(type_) for is_kind in plain):
@@ -81,10 +93,9 @@ def to_table(frame: pd.DataFrame, like: pa.Schema | None = None) -> pa.Table:
     pandas has one type for all text, and its own width for category codes. A column named in `like`
     gets its type there back.
     """
-    names = frame.columns.tolist()
     before = dict(zip(like.names, like.types, strict=True)) if like else {}
-    columns = [_restored(to_column(series), before.get(name)) for name, series in frame.items()]
-    return pa.Table.from_arrays(columns, names=names)
+    columns = {name: _restored(to_column(c), before.get(name)) for name, c in frame.items()}
+    return table_of(columns, len(frame))
 
 
 def to_column(series: pd.Series) -> pa.Array | pa.ChunkedArray:
@@ -93,9 +104,14 @@ def to_column(series: pd.Series) -> pa.Array | pa.ChunkedArray:
         codes = series.array.codes.astype(np.int32)
         labels = single_array(to_column(pd.Series(dtype.categories)))
         indices = pa.array(codes, mask=codes < 0)
-        if labels.type == PICKLED:
+        if is_pandas_type(labels.type) and dtype.ordered:
+            texts = pa.array(map(str, dtype.categories), pa.large_string())
+            return Bins(labels, texts).from_codes(indices)
+        if isinstance(labels, pa.ExtensionArray):
             return labels.take(indices)
-        return pa.DictionaryArray.from_arrays(indices, labels, ordered=dtype.ordered, safe=False)
+        return pa.DictionaryArray.from_arrays(
+            indices, labels, ordered=bool(dtype.ordered), safe=False
+        )
     if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
         return pa.array(series.to_numpy().astype(dtype.newbyteorder("=")), from_pandas=True)
     if isinstance(dtype, pd.DatetimeTZDtype) or hasattr(series.array, "__arrow_array__"):

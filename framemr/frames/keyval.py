@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from framemr.context import current_call
 from framemr.errors import KeyValError
 from framemr.frames.convert import to_own_frame, to_table
-from framemr.frames.objects import objects_to_arrow
+from framemr.frames.objects import rows_to_table
 from framemr.frames.sides import (
     Side,
     data_levels,
@@ -26,6 +27,7 @@ from framemr.frames.sides import (
 )
 from framemr.preview import Preview
 from framemr.tables import layout
+from framemr.tables.arrays import take
 
 _NOT_GIVEN: Any = object()
 
@@ -35,17 +37,17 @@ class KeyVal:
 
     def __init__(self, key: Side | None, val: Side, rows: int) -> None:
         # Frames are built on demand: a per-key reduce makes millions of pairs that nobody opens.
-        self._key, self._val, self.rows = key, val, rows
+        self._key, self._val, self._rows = key, val, rows
 
     @cached_property
     def key(self) -> pd.DataFrame | None:
         """The keys, or None if the rows have none."""
-        return None if self._key is None else to_rows(self._key, self.rows)
+        return None if self._key is None else to_rows(self._key, self._rows)
 
     @cached_property
     def val(self) -> pd.DataFrame:
         """The values."""
-        return to_rows(self._val, self.rows)
+        return to_rows(self._val, self._rows)
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.key, self.val))
@@ -58,16 +60,16 @@ class KeyVal:
 
     def _preview(self) -> Preview:
         head = keyval_of(*(None if s is None else s.head(Preview.ROWS) for s in self))
-        return Preview("keyval", self.rows, to_packed(head))
+        return Preview("keyval", len(self.val), to_packed(head))
 
 
-def sides(pair: KeyVal) -> tuple[Side | None, Side]:
-    """Both sides as they are now, without building a frame. A one-row side is not yet repeated."""
+def sides(pair: KeyVal) -> tuple[Side | None, Side, int]:
+    """Both sides as they are now, and their length, to which one row is yet to be repeated."""
     opened = vars(pair)
     if "key" in opened or "val" in opened:
         # The user may have changed the frames since.
         pair = keyval_of(pair.key, pair.val)
-    return pair._key, pair._val
+    return pair._key, pair._val, pair._rows
 
 
 def keyval(key: Any, val: Any = _NOT_GIVEN) -> KeyVal:
@@ -88,41 +90,45 @@ def keyval(key: Any, val: Any = _NOT_GIVEN) -> KeyVal:
 def keyval_of(key: Any, val: Any, *, follow: bool = False) -> KeyVal:
     """`keyval`, where default names follow the side only on request."""
     call = current_call.get()
-    if call and key is call.key:
-        key_side, follow_key = key, False
+    key_side: Side | None
+    if key is None:
+        key_side = None
+    elif call and key is call.key:
+        key_side = key.copy(deep=False) if follow else key
     else:
-        key_side, follow_key = None if key is None else to_side(key, "key"), follow
-    if follow_key and key_side is not None:
-        key_side = follow_side(key_side, "val", "key")
+        key_side = to_side(key, "key")
+        key_side = follow_side(key_side, "val", "key") if follow else key_side
     if isinstance(val, pd.Series) and _is_one_row(val, key_side):
-        val_side: Side = dict(zip(val.index.tolist(), val.array, strict=True))
+        val_side: Side = dict(zip(map(str, val.index.tolist()), val.array, strict=True))
         if len(val_side) < len(val):
-            raise KeyValError("The labels of a Series that is one row must differ.")
+            raise KeyValError(
+                "A Series with unnamed text labels is one row, but some of these labels repeat. "
+                "For a column, use .to_frame() or .to_numpy()."
+            )
     else:
         val_side = to_side(val, "val")
-        if follow:
-            val_side = follow_side(val_side, "key", "val")
+        val_side = follow_side(val_side, "key", "val") if follow else val_side
     rows = _matched_length(key_side, val_side, bool(call and call.many_keys))
-    if isinstance(key_side, pd.DataFrame) and isinstance(val_side, pd.DataFrame):
-        if rows > 1 and has_labels(key) and has_labels(val):
-            _refuse_reordered(key_side, val_side)
-    val_side = _with_index_columns(key_side, val_side, rows)
-    return KeyVal(key_side, val_side, rows)
+    if rows > 1 and has_labels(key) and has_labels(val) and isinstance(val_side, pd.DataFrame):
+        _refuse_reordered(key_side, val_side)
+    return KeyVal(key_side, _with_index_columns(key_side, val_side, rows), rows)
 
 
 def _is_one_row(series: pd.Series, key: Side | None) -> bool:
     """As `v.sum()` gives."""
     labels = series.index
-    if labels.name is not None or labels.inferred_type != "string":
+    if labels.name is not None or not len(labels) or labels.inferred_type != "string":
         return False
-    if key is None:
-        return True
-    if isinstance(key, pd.DataFrame) and len(key) > 1:
-        return False
-    return len(labels) != 1 or not _is_a_column(labels, to_rows(key, 1) if len(key) else None)
+    if isinstance(key, pd.DataFrame):
+        if len(key) != 1:
+            return not len(key)
+        cells = [key.iat[0, position] for position in range(key.shape[1])]
+    else:
+        cells = list((key or {}).values())
+    return len(labels) > 1 or labels[0] not in [cell for cell in cells if isinstance(cell, str)]
 
 
-def _is_a_column(labels: pd.Index, frame: pd.DataFrame | None) -> bool:
+def _is_a_column(labels: pd.Index | pd.Series, frame: pd.DataFrame | None) -> bool:
     return frame is not None and any(same_cells(labels, column) for _, column in frame.items())
 
 
@@ -138,8 +144,13 @@ def _matched_length(key: Side | None, val: Side, many_keys: bool) -> int:
 
 
 def _refuse_reordered(key: pd.DataFrame, val: pd.DataFrame) -> None:
-    if key.index.equals(val.index):
+    if len(key) != len(val) or key.index.equals(val.index):
         return
+    if key.index.names != val.index.names:
+        # Keys such as 2, 0, 1 in the index of a groupby's result only look like row numbers.
+        levels = [*data_levels(key.index), *data_levels(val.index)]
+        if any(level.name in key or _is_a_column(level, key) for level in levels):
+            return
     by_label = positions_by_label(key.index, val.index)
     if by_label is not None and not all(same_cells(c, c.take(by_label)) for _, c in key.items()):
         raise KeyValError(
@@ -190,12 +201,17 @@ def values(kv: KeyVal) -> pd.DataFrame:
 
 def _checked(kv: Any) -> KeyVal:
     if not isinstance(kv, KeyVal):
-        raise TypeError(f"Expected a keyval, not a {type(kv).__name__}. from_dfs reads a Dataset.")
+        raise TypeError(
+            f"Expected a keyval, not a {type(kv).__name__}. keyval(...) makes one from data in "
+            "memory, and from_dfs(...) from a Dataset or a path."
+        )
     return kv
 
 
 def concat(kvs: Iterable[KeyVal | None]) -> KeyVal:
     """Several keyvals end to end. Columns unite by name, without loss or with an error."""
+    if isinstance(kvs, KeyVal):
+        raise TypeError("concat takes a list of keyvals, as in concat([a, b]).")
     tables = [to_packed(_checked(kv)) for kv in kvs if kv is not None]
     filled = [table for table in tables if len(table)] or tables[:1]
     origins = [f"keyval {number}" for number in range(1, len(filled) + 1)]
@@ -204,8 +220,7 @@ def concat(kvs: Iterable[KeyVal | None]) -> KeyVal:
 
 def to_packed(pair: KeyVal, like: pa.Schema | None = None) -> pa.Table:
     """The pair in the engine's layout."""
-    key, val = sides(pair)
-    rows = len(pair.val) if "val" in vars(pair) else pair.rows
+    key, val, rows = sides(pair)
     return layout.pack(
         None if key is None else _side_to_table(key, rows, like), _side_to_table(val, rows, like)
     )
@@ -213,9 +228,7 @@ def to_packed(pair: KeyVal, like: pa.Schema | None = None) -> pa.Table:
 
 def _side_to_table(side: Side, rows: int, like: pa.Schema | None) -> pa.Table:
     if isinstance(side, dict):
-        return pa.table(
-            {name: pa.repeat(objects_to_arrow([cell])[0], rows) for name, cell in side.items()}
-        )
+        return take(rows_to_table([side]), np.zeros(rows, np.intp))
     return to_table(side if len(side) == rows else to_rows(side, rows), like)
 
 

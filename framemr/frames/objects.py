@@ -1,7 +1,7 @@
 """Python objects as an Arrow column: typed where that changes no value, else pickled."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from framemr.tables.arrays import table_of
 from io_formats.pickled import pickle_cells
 
 _NUMBERS = frozenset({int, float, *(np.dtype(code).type for code in "bBhHiIlLqQfd")})
@@ -28,9 +29,12 @@ _KINDS = (
 _REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
-def objects_to_arrow(cells: Sequence[Any] | np.ndarray) -> pa.Array | pa.ChunkedArray:
-    kinds = set(map(type, cells))
-    if kinds & _NULLS or (len(kinds) > 1 and kinds & {float, np.float64}):
+def objects_to_arrow(
+    cells: Sequence[Any] | np.ndarray, kinds: set[type] | None = None
+) -> pa.Array | pa.ChunkedArray:
+    """`kinds` are the types of the cells, for a caller that knows them."""
+    kinds = set(map(type, cells)) if kinds is None else kinds
+    if kinds & _NULLS or (len(kinds) > 1 and kinds & {float, np.float64, np.float32}):
         cells = [None if _is_null(cell) else cell for cell in cells]
         kinds = set(map(type, cells)) - _NULLS
     try:
@@ -41,19 +45,30 @@ def objects_to_arrow(cells: Sequence[Any] | np.ndarray) -> pa.Array | pa.Chunked
     return pickle_cells(cells)
 
 
+def rows_to_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """From at least one row, all with the same names."""
+    columns = {name: objects_to_arrow([row[name] for row in rows]) for name in rows[0]}
+    return table_of(columns, len(rows))
+
+
 def _is_null(cell: Any) -> bool:
-    return type(cell) in _NULLS or (isinstance(cell, float) and cell != cell)
+    return type(cell) in _NULLS or (isinstance(cell, float | np.floating) and cell != cell)
 
 
 def _typed(cells: Sequence[Any] | np.ndarray, kinds: set[type]) -> pa.Array | None:
-    if kinds == {int} and max(cell for cell in cells if cell is not None) >= 2**63:
-        return pa.array(cells, pa.uint64(), from_pandas=True)
+    if kinds == {int}:
+        try:
+            return pa.array(cells, pa.int64())
+        except OverflowError:
+            return pa.array(cells, pa.uint64())
     if kinds and kinds <= {str, np.str_}:
         return pa.array(cells, pa.large_string(), from_pandas=True)
     if kinds and kinds <= {dt.datetime, pd.Timestamp}:
         return _instants(cells)
     if kinds and kinds <= {dt.timedelta, pd.Timedelta}:
         return pa.array(pd.to_timedelta(list(cells)))
+    if kinds in ({pd.Period}, {pd.Interval}):
+        return pa.array(pd.array(cells), from_pandas=True)
     if len(kinds) > 1 and kinds <= _NUMBERS:
         # Arrow would settle on a narrow NumPy type and round the rest to it.
         cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
@@ -82,7 +97,7 @@ def _unchanged(given: Any, back: Any) -> bool:
             isinstance(back, list) and len(given) == len(back) and all(map(_unchanged, given, back))
         )
     if isinstance(given, dict):
-        return bool(given.keys() <= back.keys() and back) and all(
+        return bool(back and given.keys() <= back.keys()) and all(
             _unchanged(given.get(name), value) for name, value in back.items()
         )
     return back is None if _is_null(given) else bool(given == back)

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from framemr.frames.keyval import KeyVal, keyval_of
-from framemr.frames.sides import to_side
+from framemr.frames.sides import data_levels, to_side
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,13 @@ def pair_for_chunk(result: Any, key_names: Sequence[str] = ()) -> KeyVal:
     """From a map, or a vectorized call with these key columns."""
     if isinstance(result, KeyVal):
         return result
-    if isinstance(_bare(result), pd.Series) and all(name is None for name in result.index.names):
-        pair = keyval_of(None, result)
-    else:
-        side = to_side(result, "val")
-        index = side.index if isinstance(side, pd.DataFrame) else pd.RangeIndex(0)
-        if named := [level for level, name in enumerate(index.names) if name is not None]:
-            key = index.to_frame(index=False, allow_duplicates=True).iloc[:, named]
-            return keyval_of(key.set_axis(key.columns.map(str), axis=1), side)
-        pair = keyval_of(None, side)
+    if not isinstance(_bare(result), pd.Series) or any(n is not None for n in result.index.names):
+        result = to_side(result, "val")
+    levels = data_levels(result.index) if isinstance(result, pd.DataFrame) else []
+    if named := [level for level in levels if level.name is not None]:
+        key = [level.to_frame(index=False, name=str(level.name)) for level in named]
+        return keyval_of(pd.concat(key, axis=1), result)
+    pair = keyval_of(None, result)
     if key_names and set(key_names) <= set(pair.val.columns):
         return keyval_of(pair.val[list(key_names)], pair.val)
     return pair
@@ -58,5 +56,8 @@ def pair_for_chunk(result: Any, key_names: Sequence[str] = ()) -> KeyVal:
 
 def _bare(result: Any) -> Any:
     if isinstance(result, tuple):
-        raise TypeError("The function returned a tuple. For keys and values, use keyval(key, val).")
+        raise TypeError(
+            "The function returned a tuple. For keys and values return keyval(key, val); for one "
+            "row, a dict."
+        )
     return result

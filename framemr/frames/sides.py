@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import datetime as dt
+import inspect
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
+from copy import deepcopy
 from enum import Enum
 from numbers import Number
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import UUID
 
 import numpy as np
@@ -22,9 +24,9 @@ from framemr.tables.layout import same_values
 
 Row = dict[str, Any]
 """Scalars by column name. It costs nothing to build, and is repeated to any length."""
-Side = Row | pd.DataFrame
+Side: TypeAlias = Row | pd.DataFrame
 
-_SCALARS = (
+SCALARS = (
     *(str, int, float, type(None), np.generic, bytes, Number, Enum, UUID),
     *(dt.date, dt.time, dt.timedelta, pd.Period, pd.Interval, type(pd.NA), type(pd.NaT)),
 )
@@ -32,11 +34,12 @@ _COLUMNS = (
     *(list, np.ndarray, pd.Series, pd.Index, range),
     *(pd.api.extensions.ExtensionArray, pa.Array, pa.ChunkedArray),
 )
+_GROUPBYS = (pd.api.typing.DataFrameGroupBy, pd.api.typing.SeriesGroupBy)
 
 
 def to_side(data: Any, default: str) -> Side:
-    """A frame keeps the index that the user's data had. `default` names unnamed columns."""
-    if isinstance(data, _SCALARS):
+    """Safe from later changes to `data`, and with its index. `default` names unnamed columns."""
+    if isinstance(data, SCALARS):
         return {default: data}
     if isinstance(data, pd.DataFrame):
         return _with_text_names(data, default)
@@ -52,18 +55,20 @@ def to_side(data: Any, default: str) -> Side:
     if isinstance(data, pa.Scalar):
         return {default: data.as_py()}
     if hasattr(data, "__arrow_c_stream__"):
-        return _with_text_names(to_own_frame(_unique_names(pa.table(data))), default)
+        return _from_stream(pa.chunked_array(data), default, getattr(data, "name", None))
     raise TypeError(f"A {type(data).__name__} cannot be keys or values. {_remedy(data)}")
 
 
 def _remedy(data: Any) -> str:
     if isinstance(data, tuple):
         return "For one row use a dict, as in {'a': 1, 'b': 2}; for a column, a list."
+    if isinstance(data, Set):
+        return "For a column use sorted(x); [x] puts it in one cell."
     if isinstance(data, Iterator):
         return (
             "Return a DataFrame or keyval(key, val), or yield pairs within per_record or per_key."
         )
-    if isinstance(data, pd.api.typing.DataFrameGroupBy | pd.api.typing.SeriesGroupBy):
+    if isinstance(data, _GROUPBYS):
         return "Finish the groupby first, for instance with .sum()."
     if callable(data):
         return "Did you forget to call it?"
@@ -78,17 +83,14 @@ def has_labels(data: Any) -> bool:
 
 
 def _with_text_names(frame: pd.DataFrame, default: str) -> pd.DataFrame:
-    labels = frame.columns
-    if not isinstance(labels.dtype, pd.StringDtype):
-        if labels.name is None and labels.equals(pd.RangeIndex(len(labels))):
-            names = default_names(default, len(labels))
-        else:
-            names = [_text_name(label) for label in labels]
+    names = frame.columns.tolist()
+    if all(isinstance(name, str) for name in names):
+        frame = frame.copy(deep=False)
+    else:
+        numbered = frame.columns.name is None and frame.columns.equals(pd.RangeIndex(len(names)))
+        names = default_names(default, len(names)) if numbered else list(map(_text_name, names))
         frame = frame.set_axis(pd.Index(names, dtype="str"), axis=1)
-    elif labels.hasnans:
-        frame = frame.set_axis(labels.fillna("nan"), axis=1)
-    if not frame.columns.is_unique:
-        _refuse_repeats(frame.columns.tolist())
+    _refuse_repeats(names)
     return frame
 
 
@@ -99,14 +101,19 @@ def _text_name(label: Any) -> str:
     return str(label)
 
 
-def _unique_names(table: pa.Table) -> pa.Table:
-    _refuse_repeats(table.column_names)
-    return table
+def _from_stream(rows: pa.ChunkedArray, default: str, name: Any) -> pd.DataFrame:
+    """Arrow streams a table as one column of structs, and another library's Series as itself."""
+    if not pa.types.is_struct(rows.type):
+        return _to_series(rows).to_frame(name or default)
+    names = [member.name for member in rows.type]
+    _refuse_repeats(names)
+    return to_own_frame(pa.Table.from_arrays(rows.flatten(), names))
 
 
 def _refuse_repeats(names: list[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise KeyValError(f"More than one column is named {repeated[0]!r}. Rename or drop one.")
+    if len(set(names)) < len(names):
+        ((name, _),) = Counter(names).most_common(1)
+        raise KeyValError(f"More than one column is named {name!r}. Rename or drop one.")
 
 
 def default_names(default: str, count: int) -> list[str]:
@@ -116,7 +123,9 @@ def default_names(default: str, count: int) -> list[str]:
 def follow_side(side: Side, other: str, default: str) -> Side:
     """With the default names of the other side, and no others, take those of this side."""
     names = list(side) if isinstance(side, dict) else side.columns.tolist()
-    if not names or not all(re.fullmatch(rf"{other}(_\d+)?", name) for name in names):
+    if not names or not names[0].startswith(other):
+        return side
+    if not all(re.fullmatch(rf"{other}(_\d+)?", name) for name in names):
         return side
     renamed = [default + name.removeprefix(other) for name in names]
     if isinstance(side, dict):
@@ -150,7 +159,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Side:
     for label, value in data.items():
         name = label if isinstance(label, str) else _text_name(label)
         row[name] = value
-        if isinstance(value, _SCALARS):
+        if isinstance(value, SCALARS):
             continue
         if isinstance(value, np.ndarray) and value.ndim == 0:
             row[name] = value[()]
@@ -158,6 +167,10 @@ def _from_mapping(data: Mapping[Any, Any]) -> Side:
             raise KeyValError(f"{name!r} has two dimensions; a column has one. [x] is one cell.")
         elif isinstance(value, _COLUMNS):
             columns[name] = _to_series(value)
+        elif isinstance(value, (Iterator, *_GROUPBYS)) or inspect.isroutine(value):
+            raise TypeError(f"{name!r} is a {type(value).__name__}, not a value. {_remedy(value)}")
+        else:
+            row[name] = value.as_py() if isinstance(value, pa.Scalar) else deepcopy(value)
     if len(row) < len(data):
         _refuse_repeats([_text_name(label) for label in data])
     return _frame_of_columns(row, columns) if columns else row
@@ -179,7 +192,7 @@ def _frame_of_columns(given: Row, columns: Mapping[str, pd.Series]) -> pd.DataFr
                 "by position. Align them, or use .to_numpy() if position is what you mean."
             )
     scalars = to_rows({name: given[name] for name in given if name not in columns}, len(index))
-    series = {name: (columns.get(name, scalars.get(name))).set_axis(index) for name in given}
+    series = {name: columns.get(name, scalars.get(name)).set_axis(index) for name in given}
     return pd.DataFrame(series, index, copy=False)
 
 

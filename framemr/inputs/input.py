@@ -158,7 +158,8 @@ class Input:
 def _plan(item: Listed | pa.Table) -> tuple[Scan, tuple[Key, ...]]:
     if not isinstance(item, Listed):
         return memory_scan(item), keys_of(item.schema)
-    format, keys = item.format, ()
+    format = item.format
+    keys: tuple[Key, ...] = ()
     if format.name == "native":
         keys = keys_of(format.for_input(item.files).schema(item.files[0]))
         if format.columns is not None:

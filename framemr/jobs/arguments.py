@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack
 
 import pandas as pd
 import pyarrow as pa
@@ -22,6 +24,8 @@ from framemr.steps.step import Identity, Map, Reducer
 from io_formats import InputFormat, OutputFormat
 from io_formats.errors import nearest
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Path = str | os.PathLike[str]
 OutputFormats = str | OutputFormat | Mapping[str, str | OutputFormat] | None
 
@@ -37,9 +41,35 @@ class Common(TypedDict, total=False):
     checkpoint: Path | None
 
 
+def explains_arguments(function: Callable[P, T]) -> Callable[P, T]:
+    """Answers an unknown argument with the one that was probably meant."""
+    known = inspect.signature(function).parameters
+
+    @wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        _refuse_unknown(kwargs, known, f"{function.__name__} has")
+        return function(*args, **kwargs)
+
+    return checked
+
+
+def _refuse_unknown(given: Iterable[str], known: Collection[str], subject: str) -> None:
+    for name in given:
+        if name in Options.__annotations__ and name not in known:
+            raise TypeError(
+                f"{subject} no argument {name!r}. It is a setting: use options({name}=...)."
+            )
+        if name not in known:
+            raise TypeError(f"{subject} no argument {name!r}. {nearest(name, known)}")
+
+
 def as_map(function: Function | Map | None, role: str = "map") -> Map:
     if function is None or isinstance(function, Map):
         return function or Identity()
+    if isinstance(function, str | list):
+        raise TypeError(
+            f"{role} is a function, {role}(k, v). To group by columns use key_by({function!r})."
+        )
     check_function(function, role)
     return FrameMap(function)
 
@@ -69,10 +99,17 @@ def _input_item(item: Any, common: Common) -> Location | pa.Table:
     if isinstance(item, pd.DataFrame | pd.Series | KeyVal):
         return to_packed(keyval(item))
     if is_neighbour(item):
+        if common.get("mode") == "append_new":
+            raise ValueError(
+                "mode='append_new' remembers input files, but this input is a "
+                f"{type(item).__name__}. Give the paths of its files, or use mode='append'."
+            )
         return store_neighbour(item, common.get("backend_parameters"))
+    if isinstance(item, Iterator):
+        raise TypeError("An input cannot be an iterator. For paths, use sorted(paths) or a glob.")
     raise TypeError(
-        f"An input is a path, a Dataset, a DataFrame or a list of these, not a {type(item).__name__}. "
-        "to_dfs(data) stores other data."
+        "An input is a path, a Dataset, a DataFrame or a list of these, not a "
+        f"{type(item).__name__}. to_dfs(data) stores other data."
     )
 
 
@@ -90,11 +127,7 @@ def run_job(
     **common: Unpack[Common],
 ) -> Any:
     """The Dataset of the output, or a dict of them if `output` is a dict."""
-    for name in common:
-        if name not in Common.__annotations__:
-            raise TypeError(
-                f"There is no argument {name!r}. {nearest(name, Common.__annotations__)}"
-            )
+    _refuse_unknown(common, Common.__annotations__, "There is")
     checkpoint = common.get("checkpoint")
     job = Job(
         sources=sources,

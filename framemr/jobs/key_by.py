@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -20,13 +21,13 @@ class KeyBy(Map):
 
     columns: Sequence[str]
 
+    def __repr__(self) -> str:
+        return f"key_by({', '.join(map(repr, self.columns))})"
+
     def __call__(self, k: pd.DataFrame | None, v: pd.DataFrame) -> KeyVal:
-        old_keys = (
-            [] if k is None else [name for name in self.columns if name not in v and name in k]
-        )
-        for position, name in enumerate(old_keys):
-            v = v.copy(deep=False)
-            v.insert(position, name, k[name].array)  # type: ignore[index]
+        if k is not None:
+            old_keys = [name for name in k if name in self.columns and name not in v]
+            v = pd.concat([k[old_keys].set_axis(v.index), v], axis=1)
         self._check(v.columns, None)
         return keyval_of(v[list(self.columns)], v)
 
@@ -45,17 +46,20 @@ class KeyBy(Map):
     def _check(self, present: Collection[str], file: str | None) -> None:
         for name in self.columns:
             if name not in present:
-                raise KeyValError(
-                    f"{file or 'The input'} has no column {name!r} to key by. {nearest(name, present)}"
-                )
+                where, hint = file or "The input", nearest(name, present)
+                raise KeyValError(f"{where} has no column {name!r} to key by. {hint}")
 
 
 def key_by(*columns: str | Sequence[str]) -> KeyBy:
     """A map that keys rows by these columns, which stay in the values.
 
     They may be values or earlier keys. Earlier keys that are not named are dropped.
+
+    >>> k, v = key_by("user")(None, pd.DataFrame({"user": ["a"], "qty": [2]}))
+    >>> list(k), list(v)
+    (['user'], ['user', 'qty'])
     """
-    names = [
+    names: list[Any] = [
         name
         for given in columns
         for name in (given if isinstance(given, list | tuple) else [given])

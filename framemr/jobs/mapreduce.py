@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
-from typing import Any, NoReturn, Unpack, overload
+from dataclasses import replace
+from typing import Any, overload
 
 from framemr.dataset import Dataset
 from framemr.engine.job import Source
 from framemr.jobs.aggregate import Aggregate
-from framemr.jobs.arguments import Common, OutputFormats, Path, as_map, input_items, run_job
+from framemr.jobs.arguments import (
+    Common,
+    OutputFormats,
+    Path,
+    as_map,
+    explains_arguments,
+    input_items,
+    run_job,
+)
+from framemr.jobs.records import PerKey, before_reduce
 from framemr.settings import Options
 from framemr.steps.functions import Function, PerKeyReducer, VectorizedReducer, check_function
 from framemr.steps.step import Reducer
 from framemr.tables.grouping import Order, SortBy, parse_order
 from io_formats import InputFormat
-from io_formats.errors import nearest
 
 
 @overload
@@ -28,8 +36,13 @@ def mapreduce(
     vectorized_reduce: bool = False,
     combine: Function | bool | None = None,
     in_memory_combine: bool = False,
+    input_format: str | InputFormat | None = None,
+    output_format: OutputFormats = None,
+    backend_parameters: Mapping[str, Options] | None = None,
+    verbose: bool = True,
     sort_by: SortBy | None = None,
-    **common: Unpack[Common],
+    mode: str = "error",
+    checkpoint: Path | None = None,
 ) -> Dataset: ...
 
 
@@ -43,12 +56,18 @@ def mapreduce(
     vectorized_reduce: bool = False,
     combine: Function | bool | None = None,
     in_memory_combine: bool = False,
+    input_format: str | InputFormat | None = None,
+    output_format: OutputFormats = None,
+    backend_parameters: Mapping[str, Options] | None = None,
+    verbose: bool = True,
     sort_by: SortBy | None = None,
-    **common: Unpack[Common],
+    mode: str = "error",
+    checkpoint: Path | None = None,
 ) -> dict[str, Dataset]: ...
 
 
-def mapreduce(  # type: ignore[misc]
+@explains_arguments
+def mapreduce(
     input: Any,
     output: Path | Mapping[str, Path | None] | None = None,
     map: Function | None = None,
@@ -64,7 +83,6 @@ def mapreduce(  # type: ignore[misc]
     sort_by: SortBy | None = None,
     mode: str = "error",
     checkpoint: Path | None = None,
-    **unknown: NoReturn,
 ) -> Dataset | dict[str, Dataset]:
     """Run `map` on chunks of `input` and `reduce` on each key's rows, and store the result.
 
@@ -76,7 +94,7 @@ def mapreduce(  # type: ignore[misc]
     reduce: `reduce(k, v)` is called once per key, with a one-row `k` and all that key's rows.
     vectorized_reduce: Call `reduce` and `combine` with many whole groups at once; see `groups`.
     combine: Shaped like `reduce`, or True for `reduce` itself. It runs zero or more times on
-        partial groups before the shuffle.
+        partial groups before the shuffle. False switches off the one that `aggregate` brings.
     in_memory_combine: Also combine the result of each map call at once.
     input_format, output_format: A name or a format object. By default the suffix decides, else
         native. With a dict of outputs, `output_format` may be a dict too.
@@ -92,27 +110,25 @@ def mapreduce(  # type: ignore[misc]
     >>> sorted(counts.to_pandas().itertuples(index=False, name=None))
     [('a', 2), ('b', 1)]
     """
-    for name in unknown:
-        _refuse_argument(name)
-    if reduce is None:
-        given = {"combine": combine, "sort_by": sort_by, "in_memory_combine": in_memory_combine}
-        for name in (
-            name for name, value in given.items() if value is not None and value is not False
-        ):
-            raise ValueError(f"{name} needs a reduce function.")
     order = () if sort_by is None else parse_order(sort_by, "sort_by")
-    reducer = None if reduce is None else _reducer(reduce, "reduce", vectorized_reduce, order)
-    combiner = reducer.combiner if reducer else None
-    if (
-        combine is not None
-        and combine is not False
-        and not (combine is True and isinstance(reduce, Reducer))
-    ):
-        combiner = _frame_reducer(
-            reduce if combine is True else combine, "combine", vectorized_reduce, order
-        )
-    if in_memory_combine and combiner is None and not isinstance(reduce, Aggregate):
-        raise ValueError("in_memory_combine needs a combiner. Add combine=True to use the reduce.")
+    step = as_map(map)
+    reducer: Reducer | None = None
+    combiner: Reducer | None = None
+    if reduce is None:
+        given = {"combine": combine, "sort_by": order, "in_memory_combine": in_memory_combine}
+        for name in filter(given.get, given):
+            hint = " To order all rows, use sort(input, by=...)." if name == "sort_by" else ""
+            raise ValueError(f"{name} needs a reduce function.{hint}")
+    elif isinstance(reduce, Aggregate):
+        reducer = replace(reduce, order=order, columns_vary=step.runs_python)
+        combiner = None if combine is False else reducer.combiner
+    else:
+        reducer = _reducer(reduce, "reduce", vectorized_reduce, order)
+        combine = reduce if combine is True else combine
+        if in_memory_combine and not combine:
+            raise ValueError("in_memory_combine needs a combiner; combine=True uses the reduce.")
+    if not isinstance(combine, bool | None):
+        combiner = _reducer(combine, "combine", vectorized_reduce, order)
     common = Common(
         input_format=input_format,
         output_format=output_format,
@@ -121,9 +137,8 @@ def mapreduce(  # type: ignore[misc]
         mode=mode,
         checkpoint=checkpoint,
     )
-    step = as_map(map)
     result: Dataset = run_job(
-        [Source(input_items(input, common), step)],
+        [Source(input_items(input, common), before_reduce(step) if reducer else step)],
         output,
         reducer=reducer,
         combiner=combiner,
@@ -134,20 +149,13 @@ def mapreduce(  # type: ignore[misc]
 
 
 def _reducer(function: Any, role: str, vectorized: bool, order: tuple[Order, ...]) -> Reducer:
-    if isinstance(function, Aggregate):
-        return function.in_order(order)
-    return _frame_reducer(function, role, vectorized, order)
-
-
-def _frame_reducer(function: Any, role: str, vectorized: bool, order: tuple[Order, ...]) -> Reducer:
+    if isinstance(function, PerKey):
+        return replace(function, order=order, role=role)
+    if isinstance(function, str | Mapping):
+        raise TypeError(
+            f"{role} is a function, {role}(k, v). For sums and their kin use "
+            "reduce=aggregate(total=('column', 'sum'))."
+        )
     check_function(function, role)
-    many = vectorized or getattr(function, "takes_many_groups", False)
+    many = vectorized or isinstance(function, Aggregate)
     return (VectorizedReducer if many else PerKeyReducer)(function, order, role)
-
-
-def _refuse_argument(name: str) -> NoReturn:
-    if name in Options.__annotations__:
-        hint = f"It is a setting: use options({name}=...) or backend_parameters."
-    else:
-        hint = nearest(name, list(inspect.signature(mapreduce).parameters)[:-1])
-    raise TypeError(f"mapreduce has no argument {name!r}. {hint}")

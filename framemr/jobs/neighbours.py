@@ -17,23 +17,28 @@ from framemr.inputs.input import Location, trusting
 from framemr.settings import Options
 from framemr.storage.destination import Destination, Staging, Written
 from framemr.storage.scratch import Scratch
+from framemr.tables.arrays import WITHOUT_VIEWS
+from io_formats.schema import is_list
 
 _BUFFER_BYTES = 32 * 2**20
 _BATCH_ROWS = 2**17
 
 
 def is_neighbour(item: Any) -> bool:
-    if isinstance(item, pd.DataFrame | pd.Series | pa.Table | pa.ChunkedArray | Dataset):
+    """Whether it is another library's table. A single column is none."""
+    if isinstance(item, pd.DataFrame | pa.Table | pa.ChunkedArray | Dataset):
         return False
-    kind = type(item)
-    if kind.__name__ == "Series":
+    if any(kind.__name__ == "Series" for kind in type(item).__mro__):
         return False
-    streams = ("__arrow_c_stream__", "collect_batches", "to_batches")
-    return _is_dask(item) or any(hasattr(kind, name) for name in streams)
+    lazy = _loaded("dask.dataframe", "DataFrame") + _loaded("pyarrow.dataset", "Dataset", "Scanner")
+    streams = ("__arrow_c_stream__", "collect_batches")
+    return isinstance(item, lazy) or any(hasattr(type(item), name) for name in streams)
 
 
-def _is_dask(item: Any) -> bool:
-    return isinstance(item, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+def _loaded(module: str, *classes: str) -> tuple[type, ...]:
+    """These modules are slow to import, and nobody has their tables without doing so."""
+    found = (getattr(sys.modules.get(module), name, None) for name in classes)
+    return tuple(kind for kind in found if kind is not None)
 
 
 def store_neighbour(item: Any, parameters: Mapping[str, Options] | None) -> Location:
@@ -42,7 +47,7 @@ def store_neighbour(item: Any, parameters: Mapping[str, Options] | None) -> Loca
     path = f"{scratch.url}/dataset"
     with Destination(path, None, "error", settings.storage_options, temporary=True) as destination:
         write = _Write(destination.staging)
-        if _is_dask(item):
+        if isinstance(item, _loaded("dask.dataframe", "DataFrame")):
             import dask
 
             # Dask computes the partitions wherever it would, and each is written where it is.
@@ -64,28 +69,32 @@ def plain_table(table: pa.Table) -> pa.Table:
 
 
 def _without_views(type_: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(type_):
-        return pa.dictionary(pa.int32(), _without_views(type_.value_type), type_.ordered)
-    if (
-        pa.types.is_large_list(type_)
-        and (items := _without_views(type_.value_type)) != type_.value_type
-    ):
-        return pa.large_list(items)
-    if pa.types.is_struct(type_):
+    types = pa.types
+    if types.is_dictionary(type_):
+        codes = type_.index_type if types.is_signed_integer(type_.index_type) else pa.int32()
+        return pa.dictionary(codes, _without_views(type_.value_type), type_.ordered)
+    if types.is_struct(type_):
         return pa.struct([member.with_type(_without_views(member.type)) for member in type_])
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
-        type_, type_
-    )
+    if is_list(type_):
+        items = type_.value_field.with_type(_without_views(type_.value_type))
+        if types.is_large_list(type_):
+            return pa.large_list(items)
+        return pa.list_(items, getattr(type_, "list_size", -1))
+    return WITHOUT_VIEWS.get(type_, type_)
 
 
 def _tables(item: Any) -> Iterator[pa.Table]:
+    """An empty one first, for the columns."""
     if hasattr(type(item), "collect_batches"):
         yield item.head(0).collect().to_arrow()
         yield from (frame.to_arrow() for frame in item.collect_batches(chunk_size=_BATCH_ROWS))
         return
-    streams = hasattr(type(item), "__arrow_c_stream__")
-    batches = pa.RecordBatchReader.from_stream(item) if streams else item.to_batches()
-    yield (batches if streams else item).schema.empty_table()
+    if isinstance(item, _loaded("pyarrow.dataset", "Dataset")):
+        item = item.scanner()
+    if isinstance(item, _loaded("pyarrow.dataset", "Scanner")):
+        item = item.to_reader()
+    batches = pa.RecordBatchReader.from_stream(item)
+    yield batches.schema.empty_table()
     yield from (pa.table(batch) for batch in batches)
 
 

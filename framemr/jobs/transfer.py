@@ -14,7 +14,7 @@ from framemr.engine.reading import ReadTask, pieces_of, until_guesses_hold
 from framemr.frames.keyval import KeyVal, from_packed, keyval
 from framemr.inputs.input import Input, Location, list_items
 from framemr.inputs.streaming import BATCH_BYTES
-from framemr.jobs.arguments import Common, Path, input_items, run_job
+from framemr.jobs.arguments import Common, Path, explains_arguments, input_items, run_job
 from framemr.jobs.neighbours import is_neighbour
 from framemr.reporting.progress import Progress
 from framemr.settings import Settings, current
@@ -22,6 +22,7 @@ from framemr.tables.layout import concat
 from io_formats import InputFormat, OutputFormat, Report
 
 
+@explains_arguments
 def to_dfs(
     data: Any,
     output: Path | None = None,
@@ -29,15 +30,25 @@ def to_dfs(
     *,
     mode: str = "error",
 ) -> Dataset:
-    """Store a keyval, or anything that `keyval` takes, as a Dataset; by default a temporary one."""
+    """Store a keyval, or anything that `keyval` takes, as a Dataset; by default a temporary one.
+
+    `output`, `format` and `mode` are as `output`, `output_format` and `mode` of `mapreduce`.
+
+    >>> from_dfs(to_dfs([1, 2, 3])).val["val"].tolist()
+    [1, 2, 3]
+    """
     stored = data if isinstance(data, Dataset | pa.Table) or is_neighbour(data) else keyval(data)
-    sources = [Source(input_items(stored, {}))]
+    sources = [Source(input_items(stored, Common(mode=mode)))]
     dataset: Dataset = run_job(sources, output, output_format=format, mode=mode, verbose=False)
     return dataset
 
 
+@explains_arguments
 def from_dfs(input: Any, format: str | InputFormat | None = None) -> KeyVal:
-    """All rows of any input of `mapreduce`, in order, as a keyval in memory."""
+    """All rows of any input of `mapreduce`, in order, as a keyval in memory.
+
+    `format` is as `input_format` of `mapreduce`. Only the native format gives keys.
+    """
     return from_packed(read_whole(input_items(input, Common(input_format=format))))
 
 

@@ -1,12 +1,14 @@
 """Arrow's memory as NumPy sees it, and rows moved without Arrow's checks."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
 _LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
-_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _SAFE_FOR_32_BIT_OFFSETS = 2**30
 
 
@@ -23,7 +25,12 @@ def _roomy(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """In a type that Arrow can gather into one array."""
     if column.type in _LARGE and column.nbytes > _SAFE_FOR_32_BIT_OFFSETS:
         return column.cast(_LARGE[column.type])
-    return column.cast(_VIEWS[column.type]) if column.type in _VIEWS else column
+    return column.cast(WITHOUT_VIEWS[column.type]) if column.type in WITHOUT_VIEWS else column
+
+
+def table_of(columns: Mapping[str, pa.Array | pa.ChunkedArray], rows: int) -> pa.Table:
+    """Arrow keeps the length of a table without columns only if they were selected away."""
+    return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)}).select([])
 
 
 def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
@@ -31,7 +38,7 @@ def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     indices = pa.array(rows)
     columns = [pc.take(_roomy(column), indices, boundscheck=False) for column in table.columns]
     if not columns:
-        return table.slice(0, len(rows))
+        return table_of({}, len(rows))
     return pa.Table.from_arrays(columns, names=table.column_names, metadata=table.schema.metadata)
 
 
@@ -52,6 +59,11 @@ def fixed_width_values(array: pa.Array) -> np.ndarray:
 
 def null_mask(array: pa.Array) -> np.ndarray:
     return np.asarray(array.is_null().to_numpy(zero_copy_only=False))
+
+
+def is_pandas_type(type_: pa.DataType) -> bool:
+    """Periods and intervals."""
+    return bool(getattr(type_, "extension_name", "").startswith("pandas."))
 
 
 def has_offsets(type_: pa.DataType) -> bool:

@@ -95,7 +95,7 @@ def _spell(cell: Any, name: str) -> str:
 
 def hash_keys(keys: pa.Table, salt: int = 0) -> np.ndarray:
     """A 64-bit hash of each row. Its top bits are the good ones; `salt` gives unrelated ones."""
-    hashes = np.uint64(salt * int(_SCRAMBLE) % 2**64)
+    hashes: Any = np.uint64(salt * int(_SCRAMBLE) % 2**64)
     for name in sorted(keys.column_names):
         hashes = _stir(hashes ^ _hash_column(single_array(keys[name]), name))
     return np.asarray(hashes)
@@ -176,7 +176,7 @@ def _hash_text(array: pa.Array) -> np.ndarray:
     hashes = left.astype(np.uint64)
     rows: slice | np.ndarray = slice(None)
     if (long := np.flatnonzero(left >= _LONG_TEXT)).size:
-        view = memoryview(data)
+        view = data.data
         spans = zip(starts[long].tolist(), left[long].tolist(), strict=True)
         hashes[long] = [xxhash.xxh3_64_intdigest(view[at : at + size]) for at, size in spans]
         rows = np.flatnonzero(left < _LONG_TEXT)

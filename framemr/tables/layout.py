@@ -17,7 +17,8 @@ import pyarrow.compute as pc
 
 from framemr.errors import KeyValError
 from io_formats.errors import SchemaError
-from io_formats.schema import cast, unite_types
+from io_formats.pickled import PICKLED, unpickle_cells
+from io_formats.schema import cast, is_text, unite_types
 from io_formats.shape import Shape
 
 KEYS_METADATA = b"framemr.keys"
@@ -45,7 +46,7 @@ def _metadata(keys: tuple[Key, ...]) -> dict[bytes, str] | None:
 
 
 def with_keys(table: pa.Table, keys: Iterable[Key]) -> pa.Table:
-    return table.replace_schema_metadata(_metadata(tuple(keys)))
+    return table.replace_schema_metadata(_metadata(tuple(keys))) if table.num_columns else table
 
 
 def key_table(table: pa.Table) -> pa.Table:
@@ -63,7 +64,7 @@ def value_names(schema: pa.Schema) -> list[str]:
 
 
 def value_table(table: pa.Table) -> pa.Table:
-    return table.select(value_names(table.schema)).replace_schema_metadata(None)
+    return table.replace_schema_metadata(None).select(value_names(table.schema))
 
 
 def pack(key: pa.Table | None, val: pa.Table) -> pa.Table:
@@ -71,10 +72,16 @@ def pack(key: pa.Table | None, val: pa.Table) -> pa.Table:
     if key is None or not key.num_columns:
         return with_keys(val, ())
     names = val.column_names
-    shared = [
-        name for name in key.column_names if name in names and same_values(key[name], val[name])
-    ]
+    shared = [name for name in key.column_names if name in names and _alike(key[name], val[name])]
     return _joined(key, val, _place_keys(key.column_names, names, shared))
+
+
+def _alike(key: pa.ChunkedArray, val: pa.ChunkedArray) -> bool:
+    """A value column stands in for a key only if that leaves the key its type and categories."""
+    if pa.types.is_dictionary(key.type):
+        return bool(key.equals(val))
+    same_type = key.type == val.type or (is_text(key.type) and is_text(val.type))
+    return same_type and same_values(key, val)
 
 
 def _place_keys(
@@ -100,20 +107,32 @@ def _joined(key: pa.Table, val: pa.Table, keys: Sequence[Key]) -> pa.Table:
 
 def same_values(a: pa.ChunkedArray, b: pa.ChunkedArray) -> bool:
     """Whether two columns are equal row by row, whatever their types. Null equals null."""
+    if a.equals(b):
+        return True
+    if pa.types.is_dictionary(a.type):
+        return same_values(a.cast(a.type.value_type), b)
+    if pa.types.is_dictionary(b.type):
+        return same_values(b, a)
     if a.type != b.type:
         if (united := unite_types(a.type, b.type)) is None:
             return a.null_count == b.null_count == len(a)
         try:
-            a, b = cast(a, united, ""), cast(b, united, "")
+            return same_values(cast(a, united, ""), cast(b, united, ""))
         except SchemaError:
             return False
-    if a.equals(b):
-        return True
-    if pa.types.is_dictionary(a.type):
-        return same_values(a.cast(a.type.value_type), b.cast(b.type.value_type))
     if a.type in (pa.float32(), pa.float64()):
         return bool(without_nan(a).equals(without_nan(b)))
+    if a.type == PICKLED:
+        # Equal objects can have different pickles.
+        return all(map(_same_object, unpickle_cells(a), unpickle_cells(b)))
     return False
+
+
+def _same_object(a: object, b: object) -> bool:
+    try:
+        return bool(a == b)
+    except (TypeError, ValueError):
+        return False
 
 
 def without_nan(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -129,7 +148,8 @@ def flatten(table: pa.Table) -> pa.Table:
             if not same_values(table[key.column], table[key.name]):
                 raise KeyValError(
                     f"{key.name!r} names both a key and a value column, and their contents differ, "
-                    "so one table cannot hold both. Rename one of them."
+                    "so one table cannot hold both. Rename one, or leave it out of the result: "
+                    "key columns stay in v, so v.sum() sums them too."
                 )
             table = table.drop_columns([key.column])
     return with_keys(table, ())
@@ -212,13 +232,14 @@ class Layout:
         return _joined(key, val, self.keys)
 
 
-def concat(tables: Sequence[pa.Table], origins: Sequence[str]) -> pa.Table:
-    """At least one table end to end, united by name. `origins` say what made each, for errors."""
+def concat(tables: Sequence[pa.Table], origins: str | Sequence[str]) -> pa.Table:
+    """At least one table end to end, united by name. `origins` say what made them, for errors."""
     first = tables[0].schema
     has_labels = any(pa.types.is_dictionary(type_) for type_ in first.types)
     if len(tables) == 1:
         return tables[0]
     if not has_labels and all(table.schema.equals(first, check_metadata=True) for table in tables):
         return pa.concat_tables(tables)
+    origins = [origins] * len(tables) if isinstance(origins, str) else origins
     layout = Layout.unite(zip(origins, map(Layout.of, tables), strict=True))
     return pa.concat_tables(map(layout.conform, tables))

@@ -1,6 +1,6 @@
 """Sums, means and their kin by group, over any mix of plain rows and partial results.
 
-A combiner leaves its partial results in columns of their own, which plain rows lack or hold nulls in.
+A combiner leaves its partial results in columns of their own, which are null in plain rows.
 Each state takes a row's partial result if it has one, and else what its plain value amounts to.
 """
 
@@ -27,7 +27,7 @@ from framemr.tables.grouping import (
 )
 from framemr.tables.layout import without_nan
 from io_formats.errors import nearest
-from io_formats.schema import cast, is_number, unite_types
+from io_formats.schema import cast, is_number, is_text, unite_types
 
 _MOMENTS = ("count", "total", "time")
 _STATES = {
@@ -45,6 +45,18 @@ Wanted = tuple[str, str]
 """A column and an operation."""
 
 
+def has_partials(columns: Iterable[str], name: str) -> bool:
+    return not _partial_labels(name).keys().isdisjoint(columns)
+
+
+def _partial_labels(name: str) -> dict[str, str]:
+    return {_label(state, name): state for states in _STATES.values() for state in states}
+
+
+def _label(state: str, name: str) -> str:
+    return f"{_PARTIAL}{state} of {name}"
+
+
 def partial_results(
     columns: Mapping[str, pa.ChunkedArray], ids: Codes, wanted: Iterable[Wanted]
 ) -> pa.Table:
@@ -53,7 +65,7 @@ def partial_results(
     for column, operation in wanted:
         for state in _STATES[operation]:
             if (values := getattr(summaries(column), state)) is not None:
-                states[f"{_PARTIAL}{state} of {column}"] = values
+                states[_label(state, column)] = values
     return pa.table(states)
 
 
@@ -79,8 +91,8 @@ class _Summary:
         self._name, self._ids = name, ids
         self._partials = {
             state: single_array(columns[label])
-            for state in {state for states in _STATES.values() for state in states}
-            if (label := f"{_PARTIAL}{state} of {name}") in columns
+            for label, state in _partial_labels(name).items()
+            if label in columns
         }
         if name not in columns and not self._partials:
             hint = nearest(name, [label for label in columns if not label.startswith(_PARTIAL)])
@@ -92,7 +104,8 @@ class _Summary:
 
     def result(self, operation: str) -> pa.Array | np.ndarray:
         if operation == "sum":
-            return np.zeros(self._ids.bound, np.int64) if self.sum.type == pa.null() else self.sum
+            sums = self.sum.cast(pa.int64()) if self.sum.type == pa.null() else self.sum
+            return sums.fill_null(pa.scalar(0, sums.type)) if sums.null_count else sums
         if operation not in ("mean", "var", "std"):
             return getattr(self, operation)
         if operation == "mean":
@@ -128,7 +141,9 @@ class _Summary:
 
     def _either(self, state: str, plain: pa.Array) -> pa.Array:
         """Row by row, the partial result or else the plain value."""
-        if (partial := self._partials.get(state)) is None or partial.null_count == len(partial):
+        if (partial := self._partials.get(state)) is None:
+            return plain
+        if partial.null_count == len(partial) and plain.type != pa.null():
             return plain
         if not partial.null_count or plain.null_count == len(plain):
             return partial
@@ -145,24 +160,33 @@ class _Summary:
     @cached_property
     def _numbers(self) -> pa.Array:
         plain = self._plain
-        if plain.null_count == len(plain) and not is_number(plain.type):
-            return pa.nulls(len(plain))
         if types.is_dictionary(plain.type):
             plain = plain.dictionary_decode()
         if types.is_boolean(plain.type):
             return plain.cast(pa.int64())
-        if not (is_number(plain.type) or _is_time(plain.type)):
+        if is_number(plain.type) or _is_time(plain.type):
+            return plain
+        if plain.null_count < len(plain):
             raise self._refusal("arithmetic")
-        return plain
+        return pa.nulls(len(plain))
 
     def _refusal(self, what: str) -> TypeError:
-        return TypeError(
-            f"Column {self._name!r} is {self._plain.type}, for which {what} means nothing."
-        )
+        type_ = self._partials.get("time", self._plain).type
+        if is_text(type_):
+            return TypeError(
+                f"Column {self._name!r} is text, for which {what} means nothing. If it should hold "
+                "numbers, convert it in a map, for instance with pd.to_numeric."
+            )
+        return TypeError(f"Column {self._name!r} is {type_}, for which {what} means nothing.")
 
     @cached_property
     def sum(self) -> pa.Array:
+        """Null if the column holds no value, so that its type gives way as the column's would."""
         values = self._either("sum", self._numbers)
+        sums = self._sums(values)
+        return pa.nulls(len(sums), sums.type) if values.null_count == len(values) else sums
+
+    def _sums(self, values: pa.Array) -> pa.Array:
         type_ = values.type
         if types.is_timestamp(type_):
             raise self._refusal("a sum")
@@ -240,7 +264,7 @@ class _Summary:
 
     @cached_property
     def spread(self) -> np.ndarray:
-        """The sum of squared distances from the mean, which loses no digits as sums of squares do."""
+        """The sum of squared distances from the mean; a sum of squares would lose digits."""
         counts = self._plain.is_valid().cast(pa.int64())
         if "count" in self._partials:
             counts = pc.coalesce(self._partials["count"], counts)
@@ -306,7 +330,7 @@ class _Summary:
         values = fixed_width_values(self._floats)[slice(None) if order is None else order]
         starts = np.cumsum(self.size) - self.size
         low, high = starts + np.maximum(self.count - 1, 0) // 2, starts + self.count // 2
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             return self._in_own_unit(np.where(self.count, (values[low] + values[high]) / 2, np.nan))
 
 
