@@ -51,7 +51,7 @@ MISTAKES = {
     "codes": (CHUNK, {"map": lambda k, v: v.assign(code=pd.factorize(v.user)[0])}),
     "dummies": (CHUNK, {"map": lambda k, v: pd.get_dummies(v.user)}),
     "groupby without a reduce": (CHUNK, {"map": lambda k, v: v.groupby("user").qty.sum()}),
-    "needs two rows": (CHUNK, {"map": lambda k, v: v if v.iloc[1].qty else v}),
+    "needs two rows": (CHUNK, {"map": lambda k, v: v[: len(v) + 0 * v.qty.iloc[1]]}),
     "state": (CHUNK, {"map": numbering()}),
     "mean in the map": (
         CHUNK,
@@ -178,13 +178,13 @@ def test_a_sound_job_passes(name, capsys):
 
 
 def test_the_error_shows_the_rows_that_differ():
-    rows = pd.DataFrame({"user": ["a", "a", "a", "b"], "price": [1.0, 2.0, 6.0, 7.0]})
+    rows = pd.DataFrame({"user": ["a", "b", "a", "a"], "price": [1.0, 7.0, 2.0, 6.0]})
     with pytest.raises(fm.CheckError) as caught:
         fm.check(rows, prices, lambda k, v: v.mean(), combine=True)
     assert str(caught.value).splitlines()[1:5] == [
-        "Expected: 2 rows, of which 1 have no match",
+        "Expected but not found: 1 of 2",
         "  user='a', price=3.0",
-        "Found: 2 rows, of which 1 have no match",
+        "Found but not expected: 1 of 2",
         "  user='a', price=2.5",
     ]
 

@@ -66,8 +66,9 @@ class Comparison:
         sides = [sorted((rows[row] for row in own), key=_in_order) for own in (missing, extra)]
         columns = _telling_columns(*(side[:_SHOWN_ROWS] for side in sides))
         lines = []
-        for title, table, side in zip(("Expected", "Found"), (expected, found), sides, strict=True):
-            lines.append(f"{title}: {len(table):,} rows, of which {len(side):,} have no match")
+        titles = ("Expected but not found", "Found but not expected")
+        for title, table, side in zip(titles, (expected, found), sides, strict=True):
+            lines.append(f"{title}: {len(side):,} of {len(table):,}")
             for row in side[:_SHOWN_ROWS]:
                 cells = (f"{both.column_names[c]}={row[c]!r:.60}" for c in columns)
                 lines.append("  " + printable(", ".join(cells)))

@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from framemr.backends.local import LocalBackend
@@ -59,11 +60,15 @@ def _head(input: Input, piece: Piece, rows: int) -> Chunk | None:
     return Chunk([head], file, piece.number)
 
 
-def telling_groups(table: pa.Table) -> tuple[pa.Table, int]:
-    """The rows of the largest groups and of some others of all sizes; and the largest size."""
-    ids = Rows(table).ids
-    sizes = np.bincount(ids.values)
-    by_size = np.argsort(-sizes, kind="stable")
-    others = np.linspace(0, len(sizes) - 1, _MOST_GROUPS // 2).astype(int)
-    chosen = [*by_size[: _MOST_GROUPS // 2], *by_size[others]]
-    return take(table, np.flatnonzero(np.isin(ids.values, chosen))), int(sizes.max())
+def telling_groups(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """The largest groups and some others of all sizes, and each row's position in its group.
+
+    The first rows of all groups come first, then the second ones, so that one cut parts them all.
+    """
+    ids = Rows(table).ids.values
+    by_size = np.argsort(-np.bincount(ids), kind="stable")
+    others = np.linspace(0, len(by_size) - 1, _MOST_GROUPS // 2).astype(int)
+    rows = np.flatnonzero(np.isin(ids, [*by_size[: _MOST_GROUPS // 2], *by_size[others]]))
+    positions = pd.Series(rows).groupby(ids[rows]).cumcount().to_numpy()
+    order = np.argsort(positions, kind="stable")
+    return take(table, rows[order]), positions[order]

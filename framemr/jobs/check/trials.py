@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,15 @@ import pyarrow as pa
 
 from framemr.engine.job import Source
 from framemr.frames.keyval import from_packed
-from framemr.jobs.arguments import Common, OutputFormats, Path, as_map, input_items, run_job
+from framemr.jobs.arguments import (
+    Common,
+    OutputFormats,
+    Path,
+    as_map,
+    explains_arguments,
+    input_items,
+    run_job,
+)
 from framemr.jobs.check.differences import Comparison, Results
 from framemr.jobs.check.specimens import first_chunks, telling_groups
 from framemr.jobs.mapreduce import mapreduce
@@ -90,7 +99,7 @@ class _CutMap(Map):
         parcel = pack_step(self.map, "map")
         # Parts go to two copies of the function in turn, as they would to two workers.
         with parcel.opened() as one, parcel.opened() as other:
-            for number, (start, stop) in enumerate(zip(edges, edges[1:], strict=False)):
+            for number, (start, stop) in enumerate(pairwise(edges)):
                 part = Chunk([Rows(table[start:stop], self.masked)], self.file, offset=start)
                 yield from (other if number % 2 else one).apply(part)
 
@@ -142,12 +151,14 @@ class _Trials:
 
     def _try_reduce(self, mapped: pa.Table) -> int:
         """Returns the size of the largest group."""
-        groups, largest = telling_groups(mapped)
+        groups, positions = telling_groups(mapped)
+        largest = int(positions[-1]) + 1
+        unevenly = np.searchsorted(positions, _growing(largest)).tolist()
         expected = self._reduced(groups)
         if self.reducing["vectorized_reduce"]:
             one_group: Options = {"chunk_rows": 1}
             self._agree(expected, groups, _MIXES_GROUPS, backend_parameters={"serial": one_group})
-        for cuts in (_uncut, _growing, partial(_even, 7)) if self.combine else ():
+        for cuts in (_uncut, lambda _: unevenly, partial(_even, 7)) if self.combine else ():
             self._agree(
                 expected,
                 groups,
@@ -201,6 +212,7 @@ def _expect_none(
         raise CheckError(f"{finding}\n{rows}\n{cause}")
 
 
+@explains_arguments
 def check(
     input: Any,
     map: Function | None = None,
@@ -239,7 +251,7 @@ def check(
     if not sample:
         raise ValueError("The input has no rows, so there is nothing to try the job on.")
     tables = [chunk.rows.table for chunk in sample]
-    with options(backend="serial", chunk_rows=_ALL_ROWS, reducers=1, executor=None):
+    with options(backend="serial", chunk_rows=_ALL_ROWS, reducers=1):
         # On no rows, this only refuses arguments that do not suit each other.
         combining: dict[str, Any] = {"combine": combine, "in_memory_combine": in_memory_combine}
         mapreduce(pa.table({}), outputs, lambda k, v: None, verbose=False, **reducing, **combining)

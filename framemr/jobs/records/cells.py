@@ -49,11 +49,13 @@ def to_records(side: pa.Table, rows: int) -> list[Any]:
 @lru_cache(maxsize=256)
 def _record_class(names: tuple[str, ...]) -> type:
     """A named tuple that remembers the names that are no identifiers, such as "unit price"."""
-    kind: Any = namedtuple("Record", names, rename=True)  # type: ignore[misc]
-    kind._asdict = lambda self: dict(zip(names, self, strict=True))
-    kind.__reduce__ = lambda self: (_record, (names, tuple(self)))
-    kind._columns = names
-    return kind  # type: ignore[no-any-return]
+    members = {
+        "__slots__": (),
+        "__reduce__": lambda self: (_record, (names, tuple(self))),
+        "_asdict": lambda self: dict(zip(names, self, strict=True)),
+        "_columns": names,
+    }
+    return type("Record", (namedtuple("Record", names, rename=True),), members)
 
 
 def _record(names: tuple[str, ...], cells: tuple[Any, ...]) -> Any:
@@ -67,7 +69,7 @@ def from_records(records: Sequence[Any], default: str, like: Sequence[str] = ())
     """
     kinds = set(map(type, records))
     if not any(issubclass(kind, tuple | Mapping) for kind in kinds):
-        return _table([records], _unnamed(1, default, like))
+        return pa.table([objects_to_arrow(records, kinds)], list(_unnamed(1, default, like)))
     rows_by_shape: dict[Hashable, list[int]] = defaultdict(list)
     for row, record in enumerate(records):
         rows_by_shape[_shape(record)].append(row)
@@ -107,12 +109,9 @@ def _alike(records: Sequence[Any], default: str, like: Sequence[str]) -> pa.Tabl
         return from_records(records, default, like)
     if not names or len(set(names)) < len(names):
         raise KeyValError(f"{first!r:.80} must make at least one column, each with its own name.")
-    return _table([list(map(itemgetter(label), records)) for label in labels], names)
+    columns = [objects_to_arrow(list(map(itemgetter(label), records))) for label in labels]
+    return pa.table(columns, names)
 
 
 def _unnamed(count: int, default: str, like: Sequence[str]) -> Sequence[str]:
     return like if len(like) == count else default_names(default, count)
-
-
-def _table(columns: Sequence[Sequence[Any]], names: Sequence[str]) -> pa.Table:
-    return pa.Table.from_arrays([objects_to_arrow(cells) for cells in columns], names=list(names))

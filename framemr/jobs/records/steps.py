@@ -64,7 +64,6 @@ class PerKey(GroupReducer):
     """Works on Arrow in a job, and on frames when called."""
 
     chunks_show = False
-    takes_many_groups = True
 
     def __call__(self, k: pd.DataFrame | None, v: pd.DataFrame) -> KeyVal | None:
         if k is None:
