@@ -48,7 +48,7 @@ class ExcelCsvInput(CsvInput):
 @dataclass(frozen=True, kw_only=True)
 class HiveTextInput(CsvInput):
     name = "hive_text"
-    suffixes = ()
+    suffixes = (".hive",)
     null = "\\N"
 
     sep: str | None = "\x01"
@@ -130,7 +130,7 @@ class ExcelCsvOutput(CsvOutput):
 @dataclass(frozen=True, kw_only=True)
 class HiveTextOutput(CsvOutput):
     name = "hive_text"
-    suffixes = ()
+    suffixes = HiveTextInput.suffixes
     input = HiveTextInput
     part_suffix = ".hive"
 

@@ -16,7 +16,7 @@ from io_formats.text.cells.dtypes import default_names
 from io_formats.text.csv import CsvInput
 from io_formats.text.delimited.writing import Fields
 from io_formats.text.lines.bad_lines import BadLine
-from io_formats.text.lines.blocks import count_lines
+from io_formats.text.lines.blocks import count_lines, line_ends
 from io_formats.text.lines.encoding import is_utf8, undecodable
 from io_formats.text.lines.line_input import LineInput, Seen, Verdict
 from io_formats.text.lines.parser import Block, Columns, Layout, Parsed, Parser
@@ -41,11 +41,9 @@ class _LineParser(Parser):
     ) -> Parsed:
         if not is_utf8(data := block.data):
             return self.examine(block)
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+        ends = line_ends(data)
         buffers = [None, pa.py_buffer(np.append(0, ends).astype(np.int32)), pa.py_buffer(data)]
-        lines = pc.ascii_rtrim(pa.Array.from_buffers(pa.string(), len(ends), buffers), "\n")
+        lines = pc.ascii_rtrim(pa.Array.from_buffers(pa.string(), len(ends), buffers), "\r\n")
         return Parsed(len(lines), pa.table([lines], schema=_SCHEMA))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def offsets(cells: pa.Array) -> np.ndarray:
@@ -46,6 +47,10 @@ def with_nulls(values: pa.Array, where: np.ndarray) -> pa.Array:
     valid[values.offset :][where] = False
     buffers = [mask_of(valid).buffers()[1], *values.buffers()[1:]]
     return pa.Array.from_buffers(values.type, len(values), buffers, offset=values.offset)
+
+
+def joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
+    return pc.binary_join_element_wise(*parts, between)
 
 
 def one_array(column: pa.ChunkedArray) -> pa.Array:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from io_formats.text.cells.buffers import flags, with_nulls
+from io_formats.text.cells.buffers import flags, joined, with_nulls
 from io_formats.text.cells.others import PLACES
 from io_formats.text.cells.reading import Reading, cast_all, cast_each
 
@@ -91,17 +91,17 @@ class Dates(Reading):
 
     def _as_iso(self, parts: _Parts) -> pa.Array:
         """Null where the type has no place for a part, or needs one that is not there."""
-        date = _joined(parts.year(), parts.month(), parts.padded("day", "01"), between="-")
+        date = joined(parts.year(), parts.month(), parts.padded("day", "01"), between="-")
         zone = pc.replace_substring_regex(parts["zone"], "UTC|GMT", "Z")
         clock = [parts.hour(), parts.padded("minute"), parts.padded("second")]
         fraction = pc.ascii_rtrim(parts["fraction"], "0")
         if types.is_date(self.type):
             timed = _filled(parts["hour"])
             if self.declared:
-                timed = _filled(pc.ascii_trim(_joined(*clock, fraction, zone), "0"))
+                timed = _filled(pc.ascii_trim(joined(*clock, fraction, zone), "0"))
             return with_nulls(date, timed)
         point = pc.if_else(pc.equal(fraction, ""), "", ".")
-        iso = _joined(date, " ", _joined(*clock, between=":"), point, fraction, zone)
+        iso = joined(date, " ", joined(*clock, between=":"), point, fraction, zone)
         unfit = flags(pc.greater(pc.binary_length(fraction), PLACES[self.type.unit]))
         if self.type.unit == "ns":
             unfit |= flags(pc.or_(pc.less(date, "1677-09-21"), pc.greater(date, "2262-04-12")))
@@ -126,7 +126,7 @@ class _Parts:
         if "year" in self.groups:
             return self["year"]
         short = self["short_year"]
-        return _joined(pc.if_else(pc.less(short, "69"), "20", "19"), short)
+        return joined(pc.if_else(pc.less(short, "69"), "20", "19"), short)
 
     def month(self) -> pa.Array | str:
         if "month_name" not in self.groups:
@@ -150,7 +150,3 @@ def _two_digits(numbers: pa.Array) -> pa.Array:
 
 def _filled(cells: pa.Array) -> np.ndarray:
     return flags(pc.not_equal(cells, ""))
-
-
-def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
-    return pc.binary_join_element_wise(*parts, between)

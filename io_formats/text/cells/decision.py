@@ -105,9 +105,8 @@ def _style(witness: Witness, proven: set[tuple[str | None, str | None]]) -> str 
     elsewhere = _only({style for style, sep in proven if sep == witness.sep} & _MARKS)
     if mark := witness.mark or elsewhere:
         return mark
-    whole = _whole_styles(witness.evidence)
-    # Whole with a decimal comma means 1.234; whole with a decimal point means 1,234.
-    return POINT if COMMA in whole or (POINT in whole and witness.sep == ",") else None
+    grouped = witness.sep == "," and POINT in _whole_styles(witness.evidence)
+    return POINT if grouped or not witness.evidence.commas else None
 
 
 def _survivor(witness: Witness, style: str | None, type_: pa.DataType) -> Reading | None:

@@ -78,8 +78,10 @@ def by_column(option: Mapping[str, T] | T | None, names: tuple[str, ...]) -> dic
 
 
 def check_names(names: Sequence[str] | None) -> None:
-    if names is not None and (isinstance(names, str) or len(set(names)) < len(names)):
-        raise ValueError(f"names must be a list of different names, not {names!r}")
+    if names is None:
+        return
+    if isinstance(names, str) or len({n for n in names if isinstance(n, str)}) < len(names):
+        raise ValueError(f"names must be a list of different texts, not {names!r}")
 
 
 def default_names(count: int) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from io_formats.text.cells.buffers import flags
+from io_formats.text.cells.buffers import flags, holds_any
 from io_formats.text.cells.choices import AS_GIVEN, INTEGERS
 from io_formats.text.cells.numbers import EXACT_IN_A_FLOAT, Numbers
 from io_formats.text.cells.reading import MISSING, Reading, Values, present
@@ -37,6 +37,8 @@ class Evidence:
     fits: Mapping[Reading, int] = field(default_factory=dict)
     """How many values each reading takes; too low where a glance ruled it out."""
     strays: Mapping[Reading, Cell] = field(default_factory=dict)
+    commas: bool = False
+    """Whether a value holds one."""
 
     @classmethod
     def of(
@@ -57,7 +59,7 @@ class Evidence:
             values = fits[reading] + len(misfits)
             if len(misfits):
                 strays[reading] = cell(int(misfits[0]))
-        return cls(values, cell(next(iter(glance))), fits, strays)
+        return cls(values, cell(next(iter(glance))), fits, strays, holds_any(cells, ","))
 
     @cached_property
     def survivors(self) -> frozenset[Reading]:
@@ -72,6 +74,9 @@ class Evidence:
         """This and what was found in rows that start so many lines further on."""
         if not later.first:
             return self
+        if not self.first:
+            strays = {reading: cell.after(lines) for reading, cell in later.strays.items()}
+            return replace(later, first=later.first.after(lines), strays=strays)
         fits, strays = {}, {}
         for reading in {**self.fits, **later.fits}:
             fits[reading] = self.fits.get(reading, 0) + later.fits.get(reading, 0)
@@ -79,8 +84,8 @@ class Evidence:
                 strays[reading] = stray
             elif stray := later.stray(reading):
                 strays[reading] = stray.after(lines)
-        first = self.first or later.first.after(lines)
-        return Evidence(self.values + later.values, first, fits, strays)
+        commas = self.commas or later.commas
+        return Evidence(self.values + later.values, self.first, fits, strays, commas)
 
 
 def _first_values(cells: pa.Array) -> dict[int, str]:
@@ -98,8 +103,8 @@ def _plausible(readings: Sequence[Reading], texts: list[str]) -> list[Reading]:
     """Those that may take most of these values. The others cannot take all."""
     verdicts = {}
     for pattern in {reading.pattern for reading in readings}:
-        matches = re.compile(pattern).fullmatch
-        verdicts[pattern] = 2 * sum(map(bool, map(matches, texts))) >= len(texts)
+        matches = filter(re.compile(pattern).fullmatch, texts)
+        verdicts[pattern] = 2 * len(list(matches)) >= len(texts)
     return [reading for reading in readings if verdicts[reading.pattern]]
 
 

@@ -10,24 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from io_formats.errors import SchemaError
-from io_formats.pickled import PICKLED
 from io_formats.schema import is_bytes, is_text
-from io_formats.text.cells.buffers import flags, holds_any, mask_of, with_nulls
+from io_formats.text.cells.buffers import flags, holds_any, joined, mask_of, with_nulls
 from io_formats.text.cells.dtypes import is_spelt_by_pandas
 from io_formats.text.cells.others import PLACES
 
 _ARROW_EXPONENTS = range(10, 16)
 """Arrow writes these powers of ten with an exponent; Python and spreadsheets do not."""
-
-
-def refuse_pickles(schema: pa.Schema, format_name: str) -> None:
-    for field in schema:
-        if field.type == PICKLED:
-            raise SchemaError(
-                f"Column {field.name!r} holds Python objects, which the {format_name} format "
-                "cannot store. Turn them into text or numbers, or write the native format."
-            )
 
 
 def plain(values: pa.Array) -> pa.Array:
@@ -56,10 +45,6 @@ def as_text(values: pa.Array) -> pa.Array:
     if types.is_decimal(type_) and holds_any(cells, "E"):
         return _one_by_one(values, "{:f}".format)
     return cells
-
-
-def joined(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")
 
 
 def rewritten(

@@ -14,7 +14,7 @@ from io_formats.text.cells.buffers import flags, mask_of, one_array
 from io_formats.text.delimited.grammar import Span
 from io_formats.text.delimited.sniffing import Table
 from io_formats.text.lines.bad_lines import BadLine
-from io_formats.text.lines.blocks import count_lines
+from io_formats.text.lines.blocks import count_lines, line_ends
 from io_formats.text.lines.encoding import is_utf8, undecodable
 from io_formats.text.lines.parser import MAX_COLUMNS, Block
 
@@ -40,7 +40,7 @@ class Records:
         if table is None:
             table = self._parse(clean := self._mended(valid, strict), wanted)
         self.cells = dict(zip(wanted, map(one_array, table.columns), strict=True))
-        self.rows = len(table)
+        self.rows = self._parsed_rows = len(table)
         quote = self._grammar.quote
         one_line_each = clean is block.data and not (quote and quote.encode() in clean)
         self.lines = self.rows if one_line_each else count_lines(block.data)
@@ -72,10 +72,21 @@ class Records:
         return row if self._origins is None else int(self._origins[row])
 
     def _place(self, row: int) -> tuple[int, Span]:
+        ends, lines = self._kept_lines
+        if len(lines) == self._parsed_rows:
+            line = int(lines[row])
+            return line + 1, Span(ends[line - 1] if line else 0, ends[line])
         found, rest = self._places
         while len(found) <= row:
             found.append(next(rest))
         return found[row]
+
+    @cached_property
+    def _kept_lines(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each line ends, and which lines were parsed: a row each, unless one has several."""
+        ends = line_ends(self._data)
+        ranges = ends.searchsorted([span[:2] for span in self._kept], "right")
+        return ends, np.concatenate([np.arange(first, stop) for first, stop in ranges])
 
     @cached_property
     def _places(self) -> tuple[list[tuple[int, Span]], Iterator[tuple[int, Span]]]:

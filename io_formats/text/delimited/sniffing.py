@@ -42,6 +42,8 @@ class Table(Layout):
     unnamed_tail: int = 0
     """How many of the last columns have no name in the header."""
     header_line: int | None = None
+    double_spaced: bool = False
+    """Lines end in CR CR LF, as Python's csv module writes them in text mode on Windows."""
     remark: str | None = None
     """What the user should know of how the header was chosen; {file} stands for the file."""
 
@@ -104,11 +106,13 @@ def sniff(options: DelimitedOptions, file: File, lines: Iterator[bytes], plain: 
             f"{MAX_COLUMNS:,}."
         )
     needs_tail = options.skipfooter or len(layout.names) == 1
+    double_spaced = b"\r\r\n" in data[: end + 2]
     return replace(
         layout,
+        double_spaced=double_spaced,
         head_lines=count_lines(data[:end]),
         head=data[:end],
-        repeats=options.header_row is not None,
+        repeats=options.header_row is not None and not double_spaced,
         tail_bytes=_TAIL_BYTES if needs_tail else 0,
     )
 
@@ -247,6 +251,8 @@ def _is_header_below_title(rows: Sequence[_Row], position: int, width: int) -> b
         return False
     if not rows[position - 1].cells or all(map(_is_metadata, above)):
         return True
+    if len(above[-1].filled) == width - 1 > 1 and not above[-1].cells[0].endswith(":"):
+        return False  # Rather a header that lacks a name, as R writes it.
     if any(map(_is_value, row.filled)) or any(cell in MISSING for cell in row.filled):
         return False
     below = [other for other in rows[position + 1 :] if other.cells]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property, reduce
 from itertools import islice
 from typing import Any
@@ -28,6 +29,7 @@ from io_formats.text.lines.blocks import LINE_END, count_lines
 from io_formats.text.lines.parser import Block, Columns, Parsed, Parser
 from io_formats.text.objects.building import readings_for
 
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _FILLED_LINE = re.compile(rb"\S[^\r\n]*")
 
 
@@ -44,9 +46,16 @@ class TableParser(Parser):
     def __init__(self, options: DelimitedOptions, layout: Table) -> None:
         self._options, self._layout = options, layout
         self.declared = by_column(declared_types(options.dtype), layout.names)
-        self._na_values = by_column(options.na_values, layout.names)
+        self._null_markers = {
+            name: _null_markers(given, options.null)
+            for name, given in (
+                dict.fromkeys(layout.names if options.null else ())
+                | by_column(options.na_values, layout.names)
+            ).items()
+        }
         self._date_formats = by_column(options.date_format, layout.names)
-        blank_is_null = len(layout.names) == 1 and options.skip_blank_lines is None
+        one_column = len(layout.names) == 1 and not layout.double_spaced
+        blank_is_null = one_column and options.skip_blank_lines is None
         self._drop_blank = options.skip_blank_lines is not False and not blank_is_null
         self._trim_end = blank_is_null or options.skipfooter > 0
         self._trimmed = 0
@@ -120,11 +129,10 @@ class TableParser(Parser):
     def _records(self, block: Block, names: Sequence[str]) -> Records:
         strict = self._options.on_bad_lines == "error"
         records = Records(block, self._layout, names, self._drop_blank, strict)
-        null = self._options.null
-        for name, cells in records.cells.items() if null or self._na_values else ():
-            if markers := [*_texts(self._na_values.get(name)), *([null] if null else [])]:
-                cells = cells.fill_null("") if null else cells
-                records.cells[name] = with_nulls(cells, flags(pc.is_in(cells, pa.array(markers))))
+        for name in self._null_markers.keys() & records.cells.keys():
+            cells = records.cells[name].fill_null("") if self._options.null else records.cells[name]
+            marked = pc.is_in(cells, self._null_markers[name])
+            records.cells[name] = with_nulls(cells, flags(marked))
         return records
 
     def _unreadable(self, name: str, cells: pa.Array) -> np.ndarray:
@@ -181,8 +189,11 @@ class TableParser(Parser):
         yield Block(data[:end], all(block.regular for block in held))
 
 
-def _texts(na_values: Any) -> list[str]:
-    if na_values is None:
-        return []
-    several = isinstance(na_values, list | tuple | set | frozenset)
-    return [str(value) for value in (na_values if several else [na_values])]
+def _null_markers(na_values: Any, null: str) -> pa.Array:
+    """A number stands for all its spellings: -999 for -999.0 and -999,00 too."""
+    several = isinstance(na_values, Iterable) and not isinstance(na_values, str)
+    texts = {str(one) for one in (na_values if several else [na_values]) if one is not None}
+    for number in [Decimal(text) for text in texts if _PLAIN_NUMBER.fullmatch(text)]:
+        spellings = (f"{number:.{places}f}" for places in range(10))
+        texts |= {s.replace(".", mark) for s in spellings if Decimal(s) == number for mark in ".,"}
+    return pa.array([*texts, *filter(None, [null])], pa.string())

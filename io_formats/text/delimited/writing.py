@@ -13,8 +13,8 @@ from pyarrow import types
 
 from io_formats.errors import FormatError
 from io_formats.schema import is_bytes, is_text
-from io_formats.text.cells.buffers import flags, holds_any, offsets
-from io_formats.text.cells.formatting import as_text, joined, rewritten
+from io_formats.text.cells.buffers import flags, holds_any, joined, offsets
+from io_formats.text.cells.formatting import as_text, rewritten
 from io_formats.text.delimited.formulas import guarded
 from io_formats.text.lines.writing import as_lines
 from io_formats.text.objects.writing import as_json

@@ -101,15 +101,23 @@ def without_head(blocks: Iterable[bytes], lines: int) -> Iterator[bytes]:
 
 
 def count_lines(data: bytes) -> int:
-    codes, has_returns, count = np.frombuffer(data, np.uint8), b"\r" in data, 0
+    return sum(int(np.count_nonzero(mask)) for mask in _line_end_masks(data))
+
+
+def line_ends(data: bytes) -> np.ndarray:
+    """The offset after each line of some data."""
+    return np.flatnonzero(np.concatenate(list(_line_end_masks(data)))) + 1
+
+
+def _line_end_masks(data: bytes) -> Iterator[np.ndarray]:
+    codes, has_returns = np.frombuffer(data, np.uint8), b"\r" in data
     for start in range(0, len(codes), _IN_CACHE):
         feeds = codes[start : start + _IN_CACHE + 1] == ord("\n")
-        count += int(np.count_nonzero(feeds[:_IN_CACHE]))
         if has_returns:
             returns = codes[start : start + _IN_CACHE] == ord("\r")
             returns[: len(feeds) - 1] &= ~feeds[1:]
-            count += int(np.count_nonzero(returns))
-    return count
+            feeds[:_IN_CACHE] |= returns
+        yield feeds[:_IN_CACHE]
 
 
 def lines_from(file: File, offset: int) -> tuple[int, bytes]:

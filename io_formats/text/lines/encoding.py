@@ -6,6 +6,7 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,14 @@ _OTHER_KINDS = {
     b"\xfd7zXZ": "compressed, so its name must end in .xz",
     b"\x28\xb5\x2f\xfd": "compressed, so its name must end in .zst",
 }
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ODDS: dict[Any, float] = {
+    **{f"utf-{bits}{order}": 1 for bits in (16, 32) for order in ("", "-le", "-be")},
+    **{f"cp{page}": 1 for page in (874, 932, 949, 1250, 1251, 1253, 1254, 1255, 1256, 1258)},
+    **dict.fromkeys(("gb18030", "big5hkscs", "euc_jis_2004", "koi8-r", "iso8859-2"), 1),
+    **{"cp1252": 3, "cp1257": 0.3, "mac-roman": 0.2, "cp850": 0.02},
+}
+"""The encodings in which files are saved, and how likely each is before its bytes are seen."""
 _KEEP_INVALID = "io_formats.keep_invalid"
 # A lone surrogate is not UTF-8 either, so the fault is met later, where its line is known.
 codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", error.end))
@@ -48,14 +57,20 @@ def refuse_other_kinds(head: bytes, file: object) -> None:
 
 def detect(sample: bytes, file: object) -> str:
     """The encoding of some whole lines."""
-    if 20 * sample.count(0) <= len(sample):
+    if 20 * sample.count(0) <= len(sample) and not sample.startswith(_WIDE_MARKS):
         lines = [] if is_utf8(sample) else foreign_lines(sample)
         # Other encodings are hardly ever valid UTF-8: such a file is damaged, not foreign.
         if 4 * sum(map(is_utf8, lines)) >= len(lines):
             return UTF8
+        # All encodings agree on ASCII, which would drown the few fields that tell them apart.
+        fields = re.split(rb'[,;\t"\r\n]', b"".join(lines))
+        sample = b"".join(field + b" " for field in dict.fromkeys(fields) if not field.isascii())
     import chardet
 
-    found = chardet.detect(sample, prefer_superset=True)["encoding"]
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, compat_names=False, include_encodings=_ODDS
+    )
+    found = max(guesses, key=lambda g: g["confidence"] * _ODDS.get(g["encoding"], 1))["encoding"]
     if found is None:
         raise FormatError(f"{file}, line 1: this is not text. If it is, give its encoding.")
     return codec_name(found)

@@ -176,6 +176,13 @@ class LineInput(InputFormat):
             where = f"; see {describe(fs, path)}"
         if bad:
             notes.append(f"Skipped {bad:,} bad line{'s' * (bad > 1)}{where}.")
+        used = {layout.encoding for layout in plan.layouts.values()}
+        guessed = sorted(name for name in used if not name.startswith("utf"))
+        if guessed and self.encoding is None:
+            notes.append(
+                f"Text that is not UTF-8 was read as {' or '.join(guessed)}. If its letters come "
+                "out wrong, give encoding."
+            )
         dialects = Counter(tuple(one.described().items()) for one in plan.layouts.values())
         stats["dialects"] = [{**dict(one), "files": n} for one, n in dialects.most_common(20)]
         return stats | {"notes": notes}

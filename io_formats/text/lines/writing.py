@@ -9,12 +9,12 @@ from typing import BinaryIO, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from io_formats.errors import nearest
 from io_formats.output_format import OutputFormat
-from io_formats.text.cells.buffers import one_array, used_bytes
-from io_formats.text.cells.formatting import plain, refuse_pickles
+from io_formats.pickled import refuse_pickled
+from io_formats.text.cells.buffers import joined, one_array, used_bytes
+from io_formats.text.cells.formatting import plain
 
 _SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _ALIASES = {"gz": "gzip", "bzip2": "bz2", "zst": "zstd"}
@@ -40,7 +40,7 @@ class LineOutput(OutputFormat):
 
     @contextmanager
     def writer(self, sink: BinaryIO, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
-        refuse_pickles(schema, self.name)
+        refuse_pickled(schema, self.name)
         sink.write(self._start(schema))
 
         def write(table: pa.Table) -> None:
@@ -70,7 +70,7 @@ class LineOutput(OutputFormat):
 
 def as_lines(*parts: pa.Array | str) -> pa.Buffer:
     """The bytes of these texts, row after row. One of them must hold the line end."""
-    return pa.py_buffer(np.asarray(used_bytes(pc.binary_join_element_wise(*parts, ""))))
+    return pa.py_buffer(np.asarray(used_bytes(joined(*parts))))
 
 
 def _slices(table: pa.Table) -> Iterator[pa.Table]:

@@ -34,7 +34,7 @@ class Rows:
                 self.bad.append(BadLine.of(line, undecodable(layout.encoding), data))
             except ValueError as fault:
                 # In a document, broken syntax leaves no telling where the next value starts.
-                bad = BadLine.of(line, str(fault), data.strip())
+                bad = BadLine.of(line, str(fault), data.strip() if block.written else data)
                 self.bad.append(bad._replace(fatal=block.written is not None))
             else:
                 self._add(value, line, data)

@@ -84,11 +84,9 @@ def _form(head: bytes, file: File, names: Sequence[str] | None) -> str:
 
 def _first_value(text: Iterator[bytes], form: str) -> Any:
     blocks = (block.data for block in one_value_a_line(text, array=True))
-    lines = (
-        line
-        for data in (blocks if form == ARRAY else whole_lines(text))
-        for line in data.splitlines()
-    )
+    lines = next(
+        filter(bytes.strip, blocks if form == ARRAY else whole_lines(text)), b""
+    ).splitlines()
     values = map(_value, islice(filter(bytes.strip, lines), 20))
     return next(
         (value for value in values if value is not _NO_VALUE and value is not None), _NO_ROWS

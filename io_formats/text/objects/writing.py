@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from io_formats.schema import is_number, is_text
-from io_formats.text.cells.buffers import flags, holds_any, used_bytes, with_nulls
-from io_formats.text.cells.formatting import as_text, joined, plain
+from io_formats.text.cells.buffers import flags, holds_any, joined, used_bytes, with_nulls
+from io_formats.text.cells.formatting import as_text, plain
 
 
 def as_json(values: pa.Array) -> pa.Array:

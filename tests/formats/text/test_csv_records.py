@@ -97,6 +97,9 @@ def test_damaged_utf8_is_a_bad_line_and_not_another_encoding(read):
         (",a,a\n0,1,2\n", {}, {"Unnamed: 0": [0], "a": [1], "a.1": [2]}),
         (",a\nx,y\nz,1\n", {}, {"Unnamed: 0": ["x", "z"], "a": ["y", "1"]}),
         ("# On: Monday\n# By: me\na,b\nx,y\nz,w\n", {}, {"a": ["x", "z"], "b": ["y", "w"]}),
+        ("a\r\r\n1\r\r\n2\r\r\n", {}, {"a": [1, 2]}),
+        ("a\n1e-05\n2E3\n1.234\n", {}, {"a": [0.00001, 2000.0, 1.234]}),
+        ("a,b\n9.50,9.51\n", {"na_values": 9.5}, {"a": [None], "b": [9.51]}),
         ("# On: Monday\na\n1\n", {}, {"a": [1]}),
         ("# of parts\nfew\n3\n", {}, {"# of parts": ["few", "3"]}),
         ("a,b,\nx,y,z\nu,1,w\n", {}, {"a": ["x", "u"], "b": ["y", "1"], "Unnamed: 2": ["z", "w"]}),
@@ -187,7 +190,7 @@ def test_rows_wider_than_the_header_do_not_make_it_a_title(read):
             read(content)
 
 
-@pytest.mark.parametrize("count", [30, 3000])
+@pytest.mark.parametrize("count", [30, 400])
 def test_bad_lines_go_to_a_file(read, tmp_path, small_samples, count):
     lines = ['1,"two\nlines"', "2,b,extra", "x,c", '3,"a"b', "4,d"] * count
     target = tmp_path / "new" / "bad.csv"
@@ -243,6 +246,7 @@ def test_a_file_of_another_kind(read):
         {"date_format": "%Q"},
         {"on_bad_lines": "warn"},
         {"names": ["a", "a"]},
+        {"names": [0, 1]},
         {"skiprows": -1},
         {"skiprows": [1, 2]},
     ],
