@@ -26,6 +26,7 @@ _URL = re.compile(r"((?:[A-Za-z]\w+::)*)([A-Za-z][\w+.-]+)://")
 _USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*@|[^/:\s]*:(?!\d*/)\S*@)")
 _WEB_QUERY = re.compile(r"(https?://[^?\s]*)\?\S*", re.IGNORECASE)
 _EXTRAS = {"s3": "s3", "s3a": "s3", "hdfs": "hdfs", "viewfs": "hdfs"}
+_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "adl")
 _READ_AHEAD = 1 << 16
 _STREAM_READ_AHEAD = 8 << 20
 _REQUESTS_AT_ONCE = 16
@@ -92,12 +93,12 @@ def locate(
         raise ValueError(
             f"The URL of {redacted(name)} holds credentials. Give them in storage_options instead."
         )
-    if extra == "hdfs" and re.search("[#?]", rest):
-        raise ValueError(f"HDFS's client cuts a path short at # or ?, so it cannot reach {name}")
+    check_reachable([protocol], name)
+    if protocol in _OBJECT_STORES and not url[1]:
+        # Other processes write too, so a remembered listing goes stale.
+        options.setdefault("use_listings_cache", False)
     try:
         if extra == "s3" and not url[1]:
-            # Other processes write too, so a remembered listing goes stale.
-            options = {"use_listings_cache": False, **options}
             return fsspec.filesystem("s3", **options), rest.rstrip("/")
         if extra == "hdfs":
             import hdfs_native  # noqa: F401  Without it, fsspec falls back on one that needs Java.
@@ -107,6 +108,14 @@ def locate(
         remedy = f"Install it with: pip install 'framemr[{extra}]'" if extra else error
         raise ImportError(f"{redacted(name)} needs a package that is missing. {remedy}") from None
     return fs, located.rstrip("/") or located
+
+
+def check_reachable(protocols: Sequence[str], path: str) -> None:
+    if "hdfs" in map(_EXTRAS.get, protocols) and re.search("[#?;\t\r\n]", path):
+        raise FormatError(
+            f"HDFS's client cuts a path short at #, ? or ; and drops tabs and line ends, so it "
+            f"cannot reach {redacted(path)!r}"
+        )
 
 
 def _absolute(name: str) -> str:

@@ -9,11 +9,20 @@ import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from io_formats.errors import FormatError
-from io_formats.files import File, describe, hiding_credentials, is_local, is_web, locate
+from io_formats.files import (
+    File,
+    check_reachable,
+    describe,
+    hiding_credentials,
+    is_local,
+    is_web,
+    locate,
+)
 from io_formats.partitions import Marker, partition_values, read_markers
 
 if TYPE_CHECKING:
@@ -21,6 +30,7 @@ if TYPE_CHECKING:
 
 _WILDCARD = re.compile(r"[*?\[]")
 _HIDDEN = ("_", ".")
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modification_time", "created")
 
 Info = Mapping[str, Any]
@@ -52,6 +62,9 @@ def list_files(
         if info:
             raise FileNotFoundError(f"{name} holds no files, or only ones that start with _ or .")
         raise FileNotFoundError(f"No file {'matches' if pattern else 'or folder is at'} {name}")
+    protocols = [fs.protocol] if isinstance(fs.protocol, str) else fs.protocol
+    for entry in found:
+        check_reachable(protocols, entry.path)
     folders = {posixpath.dirname(entry.path)[len(root) :]: entry.markers for entry in found}
     values = partition_values(folders, describe(fs, root))
     return [
@@ -154,6 +167,12 @@ class _Tree:
             whole = folder
             self.list_whole(folder)
         children = self.children(folder)
+        if whole and (logs := _TABLE_LOGS.keys() & children.keys()):
+            raise FormatError(
+                f"{describe(self._fs, folder)} is a {_TABLE_LOGS[logs.pop()]} table, whose files "
+                "also hold deleted and replaced rows. Read it with that format's library. To read "
+                "every file all the same, give a glob that ends in **/*.parquet."
+            )
         if own := read_markers(name for name in children if name.startswith("_")):
             markers = {**markers, **own}
         segment, rest = (pattern[0], pattern[1:]) if pattern else ("*", pattern)
@@ -211,7 +230,8 @@ def _leads_back(path: str, info: Info) -> bool:
 
 def _distinct(found: Sequence[_Found], linked_root: str | None) -> list[_Found]:
     """Each file once and in order, though wildcards, or links under a root, led to it twice."""
-    ordered = sorted(found, key=lambda entry: [*map(natural_order, entry.path.split("/"))])
+    order = cache(natural_order)
+    ordered = sorted(found, key=lambda entry: [*map(order, entry.path.split("/"))])
     kept: dict[str, _Found] = {}
     for entry in ordered:
         real = direct = entry.path

@@ -31,7 +31,7 @@ _BUILT_IN = {
     "avro": ("binary.avro", "Avro", (".avro",)),
     "csv": ("text.csv", "Csv", (".csv", ".tsv", ".psv")),
     "excel_csv": ("text.csv", "ExcelCsv", ()),
-    "hive_text": ("text.csv", "HiveText", ()),
+    "hive_text": ("text.csv", "HiveText", (".hive",)),
     "json": ("text.json", "Json", (".json", ".jsonl", ".ndjson")),
     "text": ("text.plain", "Text", (".txt", ".log")),
 }

@@ -165,13 +165,10 @@ def cast(column: pa.ChunkedArray, to: pa.DataType, name: str) -> pa.ChunkedArray
         return pa.chunked_array([pickle_cells(column.to_pylist())])
     if types.is_dictionary(column.type) != types.is_dictionary(to):
         if types.is_dictionary(to):
-            return cast(_encoded(cast(column, to.value_type, name)), to, name)
-        chunks = [chunk.dictionary_decode() for chunk in column.chunks]
-        return cast(pa.chunked_array(chunks, column.type.value_type), to, name)
+            return cast(cast(column, to.value_type, name).dictionary_encode(), to, name)
+        return cast(column.cast(column.type.value_type), to, name)
     try:
-        if types.is_dictionary(to) and to.value_type == column.type.value_type:
-            result = pa.chunked_array([_recoded(chunk, to) for chunk in column.chunks])
-        elif _decimal_and_float(column.type, to):
+        if _decimal_and_float(column.type, to):
             # By way of text, since Arrow's direct casts do not give the nearest value.
             result = column.cast(pa.string()).cast(to)
         else:
@@ -184,36 +181,6 @@ def cast(column: pa.ChunkedArray, to: pa.DataType, name: str) -> pa.ChunkedArray
     raise SchemaError(
         f"Column {name!r} cannot go from {column.type} to {to} without loss: {reason}"
     )
-
-
-def positions_in(wanted: pa.Array, labels: pa.Array) -> pa.Array:
-    """Where each first stands in `labels`. Arrow cannot look up periods or intervals itself."""
-    wanted, labels = (getattr(side, "storage", side) for side in (wanted, labels))
-    if not types.is_struct(labels.type):
-        return pc.index_in(wanted, labels)
-
-    def numbered(side: pa.StructArray) -> pa.Array:
-        number = pa.scalar(0)
-        for own, known in zip(side.flatten(), labels.flatten(), strict=True):
-            number = pc.add(pc.multiply_checked(number, len(labels)), positions_in(own, known))
-        return number
-
-    return pc.index_in(numbered(wanted), numbered(labels))
-
-
-def _encoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not isinstance(column.type, pa.BaseExtensionType | pa.StructType):
-        return column.dictionary_encode()
-    values = column.combine_chunks()
-    present = values.drop_null()
-    firsts = positions_in(values, present).dictionary_encode()
-    labels = present.take(firsts.dictionary)
-    return pa.chunked_array([pa.DictionaryArray.from_arrays(firsts.indices, labels)])
-
-
-def _recoded(chunk: pa.DictionaryArray, to: pa.DictionaryType) -> pa.DictionaryArray:
-    codes = chunk.indices.cast(to.index_type)
-    return pa.DictionaryArray.from_arrays(codes, chunk.dictionary, ordered=to.ordered, safe=False)
 
 
 def _decimal_and_float(a: pa.DataType, b: pa.DataType) -> bool:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from io_formats.errors import SchemaError
-from io_formats.schema import cast, conform, positions_in, unite_types
+from io_formats.schema import cast, conform, unite_types
 
 _EXACT_IN_A_FLOAT = 2**53
 
@@ -96,7 +96,7 @@ class Shape:
                 return False
             if column.labels is not None:
                 for chunk in values.chunks:
-                    if positions_in(chunk.dictionary.drop_null(), column.labels).null_count:
+                    if pc.index_in(chunk.dictionary.drop_null(), column.labels).null_count:
                         return False
         return True
 
@@ -166,19 +166,14 @@ def _unite_labels(lists: Sequence[pa.Array], type_: pa.DataType) -> pa.Array:
     longest = max(lists, key=len)
     if all(labels.equals(longest) for labels in lists):
         return longest
-    joined = pa.concat_arrays([longest, *lists])
-    union = joined.take(pc.unique(positions_in(joined, joined)))
-    if len(union) > len(longest) and all(labels.equals(_sorted(labels)) for labels in lists):
-        return _sorted(union)
+    union = pc.unique(pa.chunked_array([longest, *lists]))
+    if len(union) > len(longest) and all(labels.equals(labels.sort()) for labels in lists):
+        return union.sort()
     return union
-
-
-def _sorted(labels: pa.Array) -> pa.Array:
-    return labels.take(pc.sort_indices(getattr(labels, "storage", labels)))
 
 
 def _relabel(chunk: pa.DictionaryArray, labels: pa.Array) -> pa.DictionaryArray:
     if chunk.dictionary.equals(labels):
         return chunk
-    codes = positions_in(chunk.dictionary, labels).cast(chunk.type.index_type).take(chunk.indices)
+    codes = pc.index_in(chunk.dictionary, labels).cast(chunk.type.index_type).take(chunk.indices)
     return pa.DictionaryArray.from_arrays(codes, labels, ordered=chunk.type.ordered, safe=False)

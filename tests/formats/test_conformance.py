@@ -67,10 +67,23 @@ table = sample_table().select(["id", "text"]).cast(pa.schema({"id": "string", "t
 check_format(output, "files", input=io_formats.make_input_format("logfmt"), table=table)
 [(found, files)] = io_formats.input_format_for(io_formats.list_files("files"), None)
 print(type(output).__name__, one_file, type(found).__name__)
+
+import os
+import framemr as fm
+
+def tag(k, v):
+    return fm.keyval(v["id"].str[-1].rename("digit"), v.assign(process=str(os.getpid())))
+
+fm.to_dfs(table, "rows", fm.make_output_format("logfmt", max_rows_per_file=100))
+with fm.options(backend="local", executor="processes", workers=2):
+    fm.mapreduce("rows", "tagged", tag, lambda k, v: v, output_format="logfmt", verbose=False)
+tagged = fm.from_dfs("tagged").val
+assert sorted(tagged["id"] + tagged["digit"]) == sorted(f"{n}{n % 10}" for n in range(300))
+assert str(os.getpid()) not in set(tagged["process"])
 """
 
 
-def test_the_example_plugin_is_found_once_installed(tmp_path):
+def test_the_example_plugin_is_found_once_installed_and_works_on_processes(tmp_path):
     source = shutil.copytree(Path(__file__).parents[2] / "examples/plugin", tmp_path / "source")
     uv = shutil.which("uv")
     pip = (

@@ -215,5 +215,6 @@ def test_hdfs_without_its_package_or_with_a_name_that_it_would_cut(monkeypatch):
     monkeypatch.setitem(sys.modules, "hdfs_native", None)
     with pytest.raises(ImportError, match=r"framemr\[hdfs\]"):
         locate("hdfs://127.0.0.1:1/a")
-    with pytest.raises(ValueError, match="cuts a path short"):
-        locate("hdfs://127.0.0.1:1/a#1")
+    for name in ("a#1", "a?", "a; b", "a\tb"):
+        with pytest.raises(ValueError, match="cuts a path short"):
+            locate(f"hdfs://127.0.0.1:1/{name}")

@@ -147,6 +147,19 @@ def test_row_groups_do_not_follow_the_tables(path):
     assert group_rows(write(path, *[wide] * 5)) == [32, 32, 16]
 
 
+def test_row_groups_grow_when_their_dictionaries_are_heavy(path):
+    labels = pa.array([f"{n:100}" for n in range(8000)])
+    column = labels.take(np.random.default_rng(0).integers(0, len(labels), 60_000))
+    heavy = pa.table({"a": column, "b": column})
+    assert group_rows(write(path, *[heavy] * 5)) == [240_000, 60_000]
+    assert group_rows(write(path, *[heavy.take([0] * 60_000)] * 5)) == [180_000, 120_000]
+
+
+def test_metadata_that_pandas_did_not_write(path):
+    pq.write_table(pa.table({"x": [1]}, metadata={"pandas": "no JSON"}), path)
+    assert read(path).to_pydict() == {"x": [1]}
+
+
 def varied_columns(rows=60_000):
     random = np.random.default_rng(0)
 

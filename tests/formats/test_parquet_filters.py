@@ -2,6 +2,7 @@ import datetime as dt
 import random
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -135,3 +136,39 @@ def test_filters_that_do_not_fit(years, filters, message):
 def test_malformed_filters(filters):
     with pytest.raises(ValueError, match=r"(?i)filter"):
         make_input_format("parquet", filters=filters)
+
+
+@pytest.mark.parametrize(
+    "midnight",
+    [
+        "2024-01-02",
+        "2024-01-02 00:00:00",
+        "2024-01-01T23:00:00Z",
+        "2024-01-02 00:00+01:00",
+        dt.date(2024, 1, 2),
+        dt.datetime(2024, 1, 2),
+        dt.datetime(2024, 1, 1, 23, tzinfo=dt.UTC),
+    ],
+)
+def test_a_time_without_a_zone_is_on_the_columns_clock(tmp_path, midnight):
+    hours = [dt.datetime(2024, 1, 1, 22, tzinfo=dt.UTC) + dt.timedelta(hours=n) for n in range(3)]
+    table = pa.table({"n": range(3), "at": pa.array(hours, pa.timestamp("ms", "Europe/Oslo"))})
+    path = write(tmp_path / "a.parquet", table, row_group_size=1)
+    assert read(path, filters=[("at", ">=", midnight)])["n"].to_pylist() == [1, 2]
+    assert read(path, filters=[("at", "in", [midnight])])["n"].to_pylist() == [1]
+
+
+def test_nanoseconds_count(tmp_path):
+    path = write(tmp_path / "a.parquet", pa.table({"at": pa.array([0, 1], pa.timestamp("ns"))}))
+    assert read(path, filters=[("at", "=", pd.Timestamp(1))])["at"].cast("int64").to_pylist() == [1]
+
+
+def test_a_zone_does_not_fit_a_column_without_one(tmp_path):
+    path = write(tmp_path / "a.parquet", pa.table({"at": [dt.datetime(2024, 1, 1)]}))
+    with pytest.raises(SchemaError, match="does not fit"):
+        read(path, filters=[("at", ">", dt.datetime(2024, 1, 1, tzinfo=dt.UTC))])
+
+
+def test_values_that_can_be_gone_through_only_once_are_refused():
+    with pytest.raises(ValueError, match="takes a list"):
+        make_input_format("parquet", filters=[("x", "in", iter([1]))])

@@ -153,27 +153,21 @@ def test_a_bad_file_among_good_ones_is_named_and_nothing_is_written(tmp_path, fo
     assert not (tmp_path / "out").exists()
 
 
-def pandas_own_types():
-    months = pd.Series(pd.PeriodIndex(["2024-03", None, "2024-01"], freq="M"))
-    bins = pd.cut(pd.Series([15, None, 5]), [0, 10, 20, 30])
-    return pd.DataFrame({"month": months, "months": months.astype("category"), "bin": bins})
+@pytest.mark.parametrize("format", TYPED_FORMATS)
+def test_bins_come_back(tmp_path, format):
+    frame = pd.DataFrame({"bin": pd.cut([15, np.nan, 5], [0, 10, 20, 30])})
+    fm.to_dfs(frame, tmp_path / f"a.{format}")
+    pd.testing.assert_frame_equal(mapped(tmp_path / f"a.{format}").to_pandas(), frame)
 
 
-def test_periods_and_bins_come_back(tmp_path):
-    frame = pandas_own_types()
-    fm.to_dfs(frame, tmp_path / "in.parquet")
-    mapped(tmp_path / "in.parquet", tmp_path / "out.parquet")
-    pd.testing.assert_frame_equal(fm.from_dfs(tmp_path / "out.parquet").val, frame)
-    theirs = pd.read_parquet(tmp_path / "out.parquet").dropna()
-    assert theirs.to_dict() == frame.dropna().to_dict()
-    code = "import sys, framemr; print(*framemr.from_dfs(sys.argv[1]).val.iloc[0][:2])"
-    assert run_python(code, tmp_path / "out.parquet") == ["2024-03", "2024-03"]
-
-
-@pytest.mark.parametrize("name", ["month", "months", "bin"])
-def test_avro_refuses_periods_and_bins(tmp_path, name):
-    with pytest.raises(SchemaError, match=f"Avro cannot hold column '{name}'"):
-        fm.to_dfs(pandas_own_types()[[name]], tmp_path / "a.avro")
+def test_periods_never_become_bare_numbers(tmp_path):
+    frame = pd.DataFrame({"month": pd.PeriodIndex(["2024-03", None], freq="M")})
+    with pytest.raises(SchemaError, match="Avro cannot hold column 'month'"):
+        fm.to_dfs(frame, tmp_path / "a.avro")
+    fm.to_dfs(frame, tmp_path / "a.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "a.parquet"), frame)
+    code = "import sys, framemr; print(*framemr.from_dfs(sys.argv[1]).val['month'])"
+    assert run_python(code, tmp_path / "a.parquet") == ["2024-03", "NaT"]
 
 
 def test_a_file_that_pyarrow_rewrote_has_its_new_types(tmp_path):
@@ -181,3 +175,23 @@ def test_a_file_that_pyarrow_rewrote_has_its_new_types(tmp_path):
     changed = pq.read_table(tmp_path / "a.parquet").set_column(0, "c", [[1, 2]])
     pq.write_table(changed, tmp_path / "b.parquet")
     assert fm.from_dfs(tmp_path / "b.parquet").val["c"].tolist() == [1, 2]
+
+
+def test_a_column_in_both_file_and_folder_has_the_files_values(tmp_path):
+    rows = [{"k": k, "at": dt.datetime(2024, 1, 1, 10)} for k in ("9", "10")]
+    for row in rows:
+        (folder := tmp_path / f"k={row['k']}/at=2024-01-01").mkdir(parents=True)
+        pq.write_table(pa.Table.from_pylist([row]), folder / "a.parquet")
+    assert mapped(tmp_path).to_arrow().to_pylist() == rows
+    filters = [("k", ">", "10"), ("at", ">", dt.datetime(2024, 1, 1, 5))]
+    format = fm.make_input_format("parquet", filters=filters)
+    assert mapped(tmp_path, input_format=format).to_arrow().to_pylist() == rows[:1]
+
+
+@pytest.mark.parametrize("log", ["_delta_log", ".hoodie"])
+def test_a_table_with_a_log_is_not_taken_for_a_folder(tmp_path, log):
+    (tmp_path / log).mkdir()
+    pq.write_table(pa.table({"x": [1]}), tmp_path / "deleted.parquet")
+    with pytest.raises(FormatError, match="deleted and replaced rows"):
+        fm.from_dfs(tmp_path)
+    assert len(fm.from_dfs(tmp_path / "**/*.parquet").val) == 1

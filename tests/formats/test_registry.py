@@ -1,4 +1,6 @@
 import dataclasses
+import subprocess
+import sys
 
 import pytest
 from fsspec.implementations.local import LocalFileSystem
@@ -81,3 +83,11 @@ def test_a_registered_format_is_found_by_name_and_suffix():
     assert runs("a.box.gz") == [("boxed", 1)]
     with pytest.raises(ValueError, match="no output format 'boxed'"):
         make_output_format("boxed")
+
+
+def test_importing_the_package_leaves_out_what_is_slow():
+    code = """if True:
+        import sys, io_formats
+        slow = {"fsspec", "pandas", "fastavro", "chardet", "clevercsv", "pyarrow.dataset"}
+        print(*slow.intersection(sys.modules))"""
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == []

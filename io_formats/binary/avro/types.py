@@ -118,6 +118,8 @@ class Encoding:
     def _nullable(self, type_: pa.DataType, column: str) -> tuple[Any, pa.DataType, pa.DataType]:
         if types.is_dictionary(type_):
             type_ = type_.value_type
+        if is_text(storage := getattr(type_, "storage_type", type_)):
+            type_ = storage
         if types.is_null(type_):
             return "null", type_, type_
         avro, near, plain = (self._nested if types.is_nested(type_) else _flat)(type_, column)

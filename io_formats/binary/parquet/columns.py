@@ -31,7 +31,7 @@ class Columns:
     ) -> None:
         check_nesting(stored)
         self.stored = stored
-        self.kept = kept_types(written_types, stored)
+        self.kept = kept_types(written_types)
         self.leaves: dict[str, range] = {}
         """By stored name: the positions of the Parquet columns that hold it."""
         self.names: dict[str, str] = {}

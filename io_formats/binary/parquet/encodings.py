@@ -29,8 +29,8 @@ _RUNS = 4
 class Sample:
     """What some rows of a table say about its flat columns."""
 
-    def __init__(self, table: pa.Table, stored: pa.Schema) -> None:
-        self._schema = stored
+    def __init__(self, table: pa.Table) -> None:
+        self._schema = table.schema
         # Options name a column by its path, so "a.b" would also mean the member b of a struct.
         flat = [f.name for f in table.schema if _is_flat(f.type) and "." not in f.name]
         self._distinct: dict[str, float] = {}

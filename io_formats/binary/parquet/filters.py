@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -37,6 +38,7 @@ _TRUE_OF_NAN = ("!=", "not in", "is")
 _UNKNOWN_COLUMN = re.compile(
     r"No match for FieldRef\.(?:Nested\(FieldRef\.)?Name\((.*?)\)( in | F)"
 )
+_OFFSET = re.compile(r"[ T].*(Z|[+-][\d:]+)$")
 _REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
@@ -62,7 +64,7 @@ def alternatives(filters: Any) -> list[list[Term]]:
             raise ValueError(
                 f"Filter for nulls with ({name!r}, 'is', None) or 'is not', and only so"
             )
-        many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+        many = isinstance(value, Collection) and not isinstance(value, str | bytes)
         if many != (sign in ("in", "not in")):
             raise ValueError(
                 f"The filter on {name!r} takes a list with 'in' or 'not in', and only so"
@@ -184,6 +186,9 @@ def partition_filter(filters: Any, partition: pa.Schema) -> Filter | None:
 def _term(name: str, sign: str, value: Any, type_: pa.DataType) -> pc.Expression:
     # Folders and pandas spell dates and numbers as text, so people do too.
     textual = is_text(type_) or is_bytes(type_) or types.is_null(type_)
+    if types.is_timestamp(type_):
+        many = sign in ("in", "not in")
+        value = [_instant(each, type_) for each in value] if many else _instant(value, type_)
     if sign in ("in", "not in"):
         value = pa.array(list(value))
         if types.is_null(value.type) or (is_text(value.type) and not textual):
@@ -193,12 +198,26 @@ def _term(name: str, sign: str, value: Any, type_: pa.DataType) -> pc.Expression
     return _OPERATORS[sign](pc.field(name), value)
 
 
+def _instant(value: Any, type_: pa.DataType) -> Any:
+    """A time without a zone is one on the column's clock, as in pandas."""
+    if not isinstance(value, str | dt.date):
+        return value
+    # By way of text, since Arrow drops the nanoseconds of a pandas Timestamp.
+    text, unit = str(value), "ns" if type_.unit == "ns" else "us"
+    if _OFFSET.search(text):
+        return pc.cast(text, pa.timestamp(unit, type_.tz or "UTC"))
+    on_clock = pc.cast(text, pa.timestamp(unit))
+    return pc.assume_timezone(on_clock, type_.tz) if type_.tz else on_clock
+
+
 def _needed(expression: pc.Expression, type_of: Callable[[str], pa.DataType]) -> pa.Schema:
     """An expression tells the columns that it uses only by missing them, one at a time."""
     schema = pa.schema([])
     while True:
         try:
-            ds.dataset(schema.empty_table()).to_table(filter=expression, use_threads=False)
+            # Some kernels check their types only when they get a row.
+            row = pa.table([pa.nulls(1, type_) for type_ in schema.types], schema=schema)
+            ds.dataset(row).to_table(filter=expression, use_threads=False)
             return schema
         except pa.ArrowInvalid as error:
             missed = _UNKNOWN_COLUMN.search(str(error))

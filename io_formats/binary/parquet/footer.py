@@ -146,7 +146,10 @@ class Footer:
 
 
 def _pandas_indexes(properties: dict[bytes, bytes]) -> list[Any]:
-    return list(json.loads(properties.get(b"pandas", b"{}")).get("index_columns", []))
+    try:
+        return list(json.loads(properties[b"pandas"])["index_columns"])
+    except (KeyError, TypeError, ValueError):
+        return []  # pandas did not write it.
 
 
 def _ranges(indexes: list[Any], stored: pa.Schema, rows: int) -> dict[str, range]:

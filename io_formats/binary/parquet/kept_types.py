@@ -27,49 +27,28 @@ def is_altered(type_: pa.DataType) -> bool:
     )
 
 
-def storable(schema: pa.Schema) -> pa.Schema:
-    """Arrow cannot write categories of periods or intervals, but it can write their labels."""
-    return pa.schema(
-        field.with_type(field.type.value_type)
-        if types.is_dictionary(field.type)
-        and isinstance(field.type.value_type, pa.BaseExtensionType | pa.StructType)
-        else field
-        for field in schema
-    )
-
-
 def stored_types(shape: Shape) -> dict[bytes, bytes]:
     """The footer's metadata for columns of this shape."""
     columns = {}
     for name, column in shape.columns.items():
         columns[name] = pa.nulls(0, column.type)
-        if types.is_dictionary(column.type):
-            labels = columns[name].dictionary if column.labels is None else column.labels
-            # A stream cannot give back categories of an extension type.
-            columns[name] = _categories(column.type, getattr(labels, "storage", labels))
+        if column.labels is not None:
+            codes = pa.nulls(0, column.type.index_type)
+            columns[name] = pa.DictionaryArray.from_arrays(
+                codes, column.labels, ordered=column.type.ordered
+            )
     batch, sink = pa.record_batch(columns), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
     return {WRITTEN_TYPES: base64.b64encode(sink.getvalue())}
 
 
-def _categories(like: pa.DictionaryType, labels: pa.Array) -> pa.DictionaryArray:
-    codes = pa.nulls(0, like.index_type)
-    return pa.DictionaryArray.from_arrays(codes, labels, ordered=like.ordered)
-
-
-def kept_types(written: bytes | None, stored: pa.Schema) -> dict[str, pa.Array]:
+def kept_types(written: bytes | None) -> dict[str, pa.Array]:
     """By column: an empty array of the type, and with the categories, that were written."""
     if written is None:
         return {}
     batch = pa.ipc.open_stream(base64.b64decode(written)).read_next_batch()
-    kept = dict(zip(batch.schema.names, batch.columns, strict=True))
-    for field in stored:
-        own = kept.get(field.name)
-        if isinstance(own, pa.DictionaryArray) and isinstance(field.type, pa.BaseExtensionType):
-            labels = own.dictionary.cast(field.type.storage_type)
-            kept[field.name] = _categories(own.type, field.type.wrap_array(labels))
-    return kept
+    return dict(zip(batch.schema.names, batch.columns, strict=True))
 
 
 def restored(name: str, values: pa.Array, kept: pa.Array) -> pa.ChunkedArray:

@@ -72,8 +72,8 @@ class ParquetInput(InputFormat):
         schemas = for_each(files, ready.schema)
         distinct: dict[tuple[Any, ...], File] = {}
         for file, schema in zip(files, schemas, strict=True):
-            own = dict(zip(schema.names, schema.types, strict=True))
-            own.update((name, value.type) for name, value in file.partition.items())
+            own = {name: value.type for name, value in file.partition.items()}
+            own.update(zip(schema.names, schema.types, strict=True))
             distinct.setdefault(tuple(own.items()), file)
 
         def type_of(name: str) -> pa.DataType:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from io_formats.binary.parquet.encodings import Sample
-from io_formats.binary.parquet.kept_types import is_altered, storable, stored_types
+from io_formats.binary.parquet.kept_types import is_altered, stored_types
 from io_formats.binary.parquet.reading import ParquetInput
 from io_formats.compression import Borrowed, split_compression
 from io_formats.errors import FormatError, SchemaError
@@ -20,7 +20,7 @@ from io_formats.input_format import InputFormat
 from io_formats.options import check_choice, check_count
 from io_formats.output_format import OutputFormat
 from io_formats.pickled import refuse_pickled
-from io_formats.schema import check_nesting, conform
+from io_formats.schema import check_nesting
 from io_formats.shape import Shape
 
 _CODECS = ("snappy", "zstd", "gzip", "brotli", "lz4", "none", None)
@@ -73,7 +73,6 @@ class _RowGroups:
         self, format: ParquetOutput, sink: BinaryIO, schema: pa.Schema, closing: ExitStack
     ) -> None:
         self._format, self._sink, self._schema, self._closing = format, sink, schema, closing
-        self._stored = storable(schema)
         self._writer: pq.ParquetWriter | None = None
         self._held: list[pa.Table] = []
         self._rows = self._bytes = 0
@@ -107,7 +106,7 @@ class _RowGroups:
 
     @cached_property
     def _sample(self) -> Sample:
-        return Sample(self._joined().slice(0, self._format.row_group_size), self._stored)
+        return Sample(self._joined().slice(0, self._format.row_group_size))
 
     def _write(self, rows: int) -> pq.ParquetWriter:
         held = self._joined()
@@ -119,7 +118,7 @@ class _RowGroups:
             seen = Shape.of(held.select(list(self._altered.columns)))
             self._altered = Shape.unite([("one table", self._altered), ("another", seen)])
         if rows:
-            self._writer.write_table(conform(held.slice(0, rows), self._stored), group_rows)
+            self._writer.write_table(held.slice(0, rows), group_rows)
         self._rows, self._bytes = self._rows - rows, 0
         self._held = [held.slice(rows)] if self._rows else []
         return self._writer
@@ -131,7 +130,7 @@ class _RowGroups:
         stream = pa.BufferedOutputStream(pa.PythonFile(Borrowed(self._sink), "w"), 2 << 20)
         self._closing.enter_context(stream)
         writer = pq.ParquetWriter(
-            stream, self._stored, compression=self._format.compression, **encodings
+            stream, self._schema, compression=self._format.compression, **encodings
         )
         self._closing.enter_context(writer)
         return writer
