@@ -12,7 +12,7 @@ from framemr.storage import names
 from framemr.storage.committing.journal import Change
 from framemr.storage.committing.transaction import Transaction
 from framemr.storage.existing import markers
-from framemr.storage.existing.appending import Earlier
+from framemr.storage.existing.appending import Earlier, inferring_reader
 from framemr.storage.existing.output import Output, ledger_beside
 from framemr.storage.store import in_threads
 from framemr.storage.writing.finishing import Finisher, Runner
@@ -163,6 +163,8 @@ def _summaries(
         manifest = File(output.store.fs, f"{output.path}/{name}", output.contents.sizes[name])
         old = format.load_manifest(manifest)
     elif earlier:
+        # The reader knows whether a manifest is lost, which a new one would cover up.
+        inferring_reader(format).for_input(earlier.files)
         paths = (file.path[len(output.path) + 1 :] for file in earlier.files)
         old = dict(zip(paths, in_threads(format.summary, earlier.files), strict=True))
     replaced = {posixpath.dirname(part) for part in parts if output.mode == "overwrite_partitions"}

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from framemr.storage.committing.journal import Journal, recover
-from framemr.storage.committing.workspace import INNER, Slot, entries, locked, workspaces_of
+from framemr.storage.committing.journal import Journal, settle
+from framemr.storage.committing.workspace import INNER, Slot, entries, workspaces_of
 from framemr.storage.names import SUCCESS, is_own_part, is_within, table_of
 from framemr.storage.store import LocalStore, Store, store_of
 from io_formats import File, FormatError, list_files
@@ -125,16 +125,6 @@ def unfinished(store: Store, root: str, files: Sequence[File] = ()) -> Iterator[
 def settle_around(store: Store, path: str) -> None:
     for slot in list(unfinished(store, store.real(path), [File(store.fs, path, 0)])):
         settle(slot)
-
-
-def settle(slot: Slot) -> bool:
-    """Wait for a commit to end, or end it if its job is dead. False if that cannot be done."""
-    try:
-        with locked([slot], slot.workspace, while_=lambda: bool(slot.find("journal"))) as lock:
-            recover(lock)
-    except OSError:
-        return not slot.find("journal")
-    return True
 
 
 def _without(files: Sequence[File], journal: Journal, store: Store) -> list[File]:

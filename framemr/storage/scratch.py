@@ -85,7 +85,10 @@ class _Home:
             self.claim = Claim(self.store, f"{self.path}/claim.")
         except FileNotFoundError:
             return False
-        if not (is_there := self.is_there()):
+        # Claiming makes a folder that was swept away again, but open to all.
+        if is_there := self.is_there():
+            self.store.make_private(self.path)
+        else:
             self.claim.release()
         return is_there
 

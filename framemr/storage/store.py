@@ -160,6 +160,9 @@ class Store:
     def is_private(self, path: str) -> bool:
         return False
 
+    def make_private(self, folder: str) -> None:
+        """Close a folder to other users."""
+
     def copy_access(self, source: str, target: str) -> None:
         """Let those use `target` who may use `source`."""
 
@@ -249,6 +252,9 @@ class HdfsStore(Store):
     def publish(self, source: str, target: str) -> None:
         self.fs.mv(source, target, overwrite=True)
 
+    def make_private(self, folder: str) -> None:
+        self.fs.client.set_permission(folder, 0o700)
+
     def copy_access(self, source: str, target: str) -> None:
         self.fs.client.set_permission(target, self.fs.info(source)["permission"])
 
@@ -318,6 +324,11 @@ class LocalStore(Store):
 
     def is_private(self, path: str) -> bool:
         return not os.stat(path).st_mode & 0o004
+
+    def make_private(self, folder: str) -> None:
+        # Some disks, such as FAT, know no permissions.
+        with suppress(PermissionError):
+            os.chmod(folder, 0o700)
 
     def copy_access(self, source: str, target: str) -> None:
         with suppress(PermissionError):

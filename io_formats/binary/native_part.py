@@ -227,10 +227,13 @@ class _Verified:
             if self._ahead[0].stop - start > self._fetch_bytes:
                 break
             run.append(self._ahead.popleft())
-        data = memoryview(self._file.read_range(start, run[-1].stop))
+        # Into Arrow's memory, which is reused: fresh pages cost more than the read itself.
+        with self._file.open_stored() as stored:
+            stored.seek(start)
+            data = memoryview(stored.read_buffer(run[-1].stop - start))
         for segment in run:
             content = data[segment.start - start : segment.stop - start]
-            if xxhash.xxh3_64_hexdigest(content) != segment.checksum:
+            if xxhash.xxh3_64(content).hexdigest() != segment.checksum:
                 raise damaged(self._file, f"bytes {segment.start} to {segment.stop} are altered")
         return data if start else data[_ARROW_START:]
 

@@ -1,7 +1,10 @@
+import os
+
 import pytest
 
 import framemr as fm
 from tests.storage.places import Place
+from tests.storage.victims import warm_process
 
 
 @pytest.fixture(autouse=True)
@@ -20,3 +23,11 @@ def place(request, tmp_path):
         place = Place(request.param, remote.url, remote.storage_options)
     with fm.options(storage_options=place.storage_options):
         yield place
+
+
+@pytest.fixture(scope="session")
+def victims():
+    if not hasattr(os, "fork"):
+        pytest.skip("this system cannot fork")
+    with warm_process() as victims:
+        yield victims

@@ -23,13 +23,13 @@ class Place:
     def __truediv__(self, name):
         return f"{self.url}/{name}"
 
-    def _open(self):
+    def open(self):
         uncached = {"use_listings_cache": False} if self.kind == "s3" else {}
         return fsspec.url_to_fs(self.url, **self.storage_options, **uncached)
 
     def files(self):
         """Every file, hidden or not, by relative path."""
-        fs, root = self._open()
+        fs, root = self.open()
         return sorted(path[len(root) + 1 :] for path in fs.find(root))
 
     def parts(self):
@@ -39,21 +39,21 @@ class Place:
         return [name for name in self.files() if ".framemr" in name or ".stage" in name]
 
     def read(self, name):
-        fs, root = self._open()
+        fs, root = self.open()
         return fs.cat_file(f"{root}/{name}")
 
     def snapshot(self):
         return {name: self.read(name) for name in self.files()}
 
     def write(self, name, data):
-        fs, root = self._open()
+        fs, root = self.open()
         if self.kind != "s3":
             fs.makedirs(posixpath.dirname(f"{root}/{name}"), exist_ok=True)
         fs.pipe_file(f"{root}/{name}", data)
         return self / name
 
     def remove(self, name):
-        fs, root = self._open()
+        fs, root = self.open()
         fs.rm_file(f"{root}/{name}")
 
 

@@ -71,10 +71,10 @@ def test_append_new_takes_each_file_once(place, name, format):
 
 @pytest.mark.parametrize("name", ["out", "out.parquet"])
 def test_append_new_remembers_inputs_without_rows_and_survives_compaction(place, name):
-    seen, out = [], place / name
+    out = place / name
 
     def positive(k, v):
-        seen.extend(v["id"])
+        fm.increment_counter("read", len(v))
         return v[v["id"] > 0]
 
     for number, rows in enumerate([[-1], [1], [-2], [2]]):
@@ -82,8 +82,8 @@ def test_append_new_remembers_inputs_without_rows_and_survives_compaction(place,
         fm.mapreduce(place / "in", out, map=positive, output_format="parquet", mode="append_new")
     fm.mapreduce(out, out, output_format="parquet", mode="overwrite")
     place.write("in/4.csv", csv_bytes([3]))
-    fm.mapreduce(place / "in", out, map=positive, mode="append_new")
-    assert (seen, ids(out)) == ([-1, 1, -2, 2, 3], [1, 2, 3])
+    last = fm.mapreduce(place / "in", out, map=positive, mode="append_new")
+    assert (last.counters, ids(out)) == ({"read": 1}, [1, 2, 3])
 
 
 @only_local

@@ -14,7 +14,7 @@ import json
 import posixpath
 from dataclasses import asdict, dataclass, field
 
-from framemr.storage.committing.workspace import Lock, Slot
+from framemr.storage.committing.workspace import Lock, Slot, locked
 from framemr.storage.names import SUCCESS, is_within
 from framemr.storage.store import Store
 
@@ -209,8 +209,21 @@ class Journal:
 
 def recover(lock: Lock) -> None:
     """Settle what earlier holders of this lock left, and remove their staged files."""
-    for slot in lock.slots:
-        if slot.find("journal") and (journal := Journal.read(slot)):
-            journal.settle()
-        for stage in slot.find("stage."):
-            slot.store.remove_tree(stage)
+    for own in lock.slots:
+        left = [(slot, path) for slot, path in own.kin("") if own.holds(slot)]
+        for slot, path in left:
+            if path == slot.path("journal") and (journal := Journal.read(slot)):
+                journal.settle()
+        for slot, path in left:
+            if path.startswith(slot.path("stage.")):
+                own.store.remove_tree(path)
+
+
+def settle(slot: Slot) -> bool:
+    """Wait for a commit to end, or end it if its job is dead. False if that cannot be done."""
+    try:
+        with locked([slot], slot.workspace, while_=lambda: bool(slot.find("journal"))) as lock:
+            recover(lock)
+    except OSError:
+        return not slot.find("journal")
+    return True

@@ -6,7 +6,7 @@ import os
 import posixpath
 from contextlib import ExitStack, suppress
 
-from framemr.storage.committing.journal import Change, Journal, recover
+from framemr.storage.committing.journal import Change, Journal, recover, settle
 from framemr.storage.committing.workspace import Lock, hidden_beside, locked, slots_of
 from framemr.storage.names import SUCCESS, is_within, new_token, table_of
 from framemr.storage.store import LocalStore, Store
@@ -31,6 +31,10 @@ class Transaction:
                 self._new_parents = self._missing_parents()
                 exits.callback(self._remove_parents)
                 slots = slots_of(self.store, self.path, self.one_file)
+                if table_of(self.path) != self.path:
+                    # A partition's lock is not enough to settle a commit of the whole table.
+                    for slot, _ in (found for own in slots for found in own.kin("journal")):
+                        settle(slot)
                 self._lock = exits.enter_context(locked(slots, self.store.describe(self.path)))
                 recover(self._lock)
                 self.stage = self._lock.slots[0].path(f"stage.{self.token}")

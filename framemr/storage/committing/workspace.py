@@ -3,7 +3,7 @@
 For the output `out` that is the hidden folder `.out.framemr` beside it, so that other tools never
 meet a staged file. Where nothing can be put beside it, as with a bucket or a mounted folder, it is
 `out/.framemr`. Outputs that are partitions of one table share the table's workspace, each with a
-slot of its own.
+slot of its own, whose name starts with those of the slots of the folders above it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import xxhash
 
@@ -77,14 +77,28 @@ class Slot:
         names = entries(self.store, self.workspace)
         return [f"{self.workspace}/{n}" for n in names if n.startswith(f"{self.name}.{start}")]
 
+    def kin(self, start: str) -> list[tuple[Slot, str]]:
+        """Like `find`, with the slots of the outputs that hold this one or lie in it too."""
+        pairs = (entry.partition(".") for entry in entries(self.store, self.workspace))
+        found = ((replace(self, name=name), ending) for name, _, ending in pairs)
+        return [
+            (slot, slot.path(ending))
+            for slot, ending in found
+            if ending.startswith(start) and (self.holds(slot) or slot.holds(self))
+        ]
+
+    def holds(self, other: Slot) -> bool:
+        return other.name.startswith(self.name)
+
 
 def slots_of(store: Store, output: str, one_file: bool) -> list[Slot]:
     """The slots that an output may have, with the one to use first."""
     table = table_of(output)
     if one_file and table == output:
         return [Slot(store, hidden_beside(output, INNER), "output")]
-    name = xxhash.xxh3_64_hexdigest(os.fsencode(output[len(table) :]))
-    slots = [Slot(store, w, "output" if table == output else name) for w in workspaces_of(table)]
+    levels = map(os.fsencode, output[len(table) :].split("/")[1:])
+    name = "-".join(["output", *map(xxhash.xxh32_hexdigest, levels)])
+    slots = [Slot(store, workspace, name) for workspace in workspaces_of(table)]
     if isinstance(store, LocalStore) and os.path.isdir(table):
         if os.path.ismount(table) or not os.access(posixpath.dirname(table), os.W_OK):
             slots.reverse()
@@ -103,7 +117,7 @@ class Lock:
 
     def rivals(self) -> list[str] | None:
         """The other claims; None if ours was taken for dead."""
-        found = [path for slot in self.slots for path in slot.find("claim.")]
+        found = [path for slot in self.slots for _, path in slot.kin("claim.")]
         if self._claim.path not in found:
             return None
         return [path for path in found if path != self._claim.path]
