@@ -1,8 +1,10 @@
 """Every Python block of the manual runs, and every link leads somewhere."""
 
 import re
+import sys
 from dataclasses import fields
 from pathlib import Path
+from types import ModuleType
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -45,9 +47,11 @@ def settings_restored():
 @each_page
 def test_the_code_runs(page, tmp_path, monkeypatch, settings_restored):
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
+    # As in a script, where pickle finds the page's classes in __main__.
+    script = ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
     for block in python_blocks(page):
-        exec(block, namespace)
+        exec(block, vars(script))
 
 
 @each_page
