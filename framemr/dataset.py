@@ -66,7 +66,11 @@ class Dataset:
         def __getitem__(self, column):
             raise TypeError(f"A Dataset cannot be indexed. {_NO_FRAME}")
 
-        __iter__ = None
+        def __iter__(self):
+            raise TypeError(
+                "A Dataset cannot be unpacked or looped over. Use k, v = from_dfs(dataset), or "
+                "loop over .chunks()."
+            )
 
     @property
     def counters(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import ClassVar
 import pyarrow as pa
 
 from framemr.tables.arrays import is_pandas_type
+from framemr.tables.bins import Bins
 from framemr.tables.layout import keys_of
 from io_formats.pickled import PICKLED
 
@@ -67,7 +68,7 @@ class Preview:
 
 
 def _type_name(type_: pa.DataType) -> str:
-    if pa.types.is_dictionary(type_):
+    if pa.types.is_dictionary(type_) or isinstance(type_, Bins):
         return "category"
     if is_pandas_type(type_):
         return str(type_.to_pandas_dtype())
@@ -78,7 +79,14 @@ def _values(column: pa.ChunkedArray) -> list[str]:
     if column.type == PICKLED:
         return ["(object)"] * len(column)
     cells = column.to_pandas() if is_pandas_type(column.type) else column
-    return [str(c) if own.is_valid else "null" for c, own in zip(cells, column, strict=True)]
+    return [_text(c) if own.is_valid else "null" for c, own in zip(cells, column, strict=True)]
+
+
+def _text(cell: object) -> str:
+    try:
+        return str(cell)
+    except (OverflowError, ValueError):
+        return "(out of range)"
 
 
 def _cell(text: str) -> str:

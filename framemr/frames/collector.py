@@ -35,7 +35,7 @@ class _Alike:
 
     def by_types(self) -> list[_Alike]:
         """Split by the types of the scalars."""
-        kinds: defaultdict[Hashable, _Alike] = defaultdict(_Alike)
+        kinds: defaultdict[tuple[type, ...], _Alike] = defaultdict(_Alike)
         for key, val, length in zip(self.keys, self.vals, self.lengths, strict=True):
             rows = (side for side in (key, val) if isinstance(side, dict))
             kind = kinds[tuple(type(cell) for row in rows for cell in row.values())]

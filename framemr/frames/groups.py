@@ -141,7 +141,10 @@ def groups(k: pd.DataFrame) -> Groups:
     ([2, 1], [0, 1, 0])
     """
     if k is None:
-        raise KeyValError("These rows have no keys, so they have no groups.")
+        raise KeyValError(
+            "These rows have no keys, so they have no groups. Call groups(k) in a reduce, with "
+            "vectorized_reduce=True."
+        )
     side = to_side(k, "key")
     frame = side if isinstance(side, pd.DataFrame) else to_rows(side, 1)
     table = to_table(frame)

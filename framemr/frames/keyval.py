@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -51,6 +51,16 @@ class KeyVal:
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.key, self.val))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise AttributeError(
+                f"A keyval has no attribute {name!r}. Its frames are .key and .val."
+            )
+
+        def __getitem__(self, column):
+            raise TypeError(f"A keyval cannot be indexed. Use k, v = kv, or kv.val[{column!r}].")
 
     def __repr__(self) -> str:
         return self._preview().text()
@@ -136,9 +146,13 @@ def _matched_length(key: Side | None, val: Side, many_keys: bool) -> int:
     if not isinstance(val, pd.DataFrame):
         return len(key) if isinstance(key, pd.DataFrame) else 1
     if isinstance(key, pd.DataFrame) and len(key) != len(val) and (len(key) != 1 or many_keys):
+        fix = "Filter both sides alike, or give a scalar or a dict of scalars to have it repeated."
+        cells = key.iloc[: val.shape[1] + 1, 0].tolist() if key.shape[1] == 1 else []
+        if cells and all(isinstance(cell, str) and cell in val for cell in cells):
+            fix = f"To key by columns, give their contents, as in keyval(v[{cells}], v)."
         raise KeyValError(
-            f"The keys have {len(key)} rows and the values {len(val)}; they must match one to one. "
-            "Filter both sides alike, or give a scalar or a dict of scalars to have it repeated."
+            f"The keys have {len(key)} rows and the values {len(val)}; they must match one to "
+            f"one. {fix}"
         )
     return len(val)
 

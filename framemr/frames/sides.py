@@ -147,6 +147,11 @@ def _to_series(column: Any) -> pd.Series:
     if isinstance(column, list):
         if any(hasattr(cell, "key") and hasattr(cell, "val") for cell in column[:1]):
             raise TypeError("A list of keyvals is not a column. Join them with concat(...).")
+        if len(column) > 1 and isinstance(column[0], pd.DataFrame | pd.Series):
+            raise TypeError(
+                f"A list of {type(column[0]).__name__} objects is not a column. Join them with "
+                "pd.concat(...), or name columns in a dict."
+            )
         column = objects_to_arrow(column)
     if isinstance(column, pa.Array | pa.ChunkedArray):
         values = to_array(pa.chunked_array(column))

@@ -15,6 +15,7 @@ from framemr.backends.choice import settings_for
 from framemr.dataset import Dataset, location_of
 from framemr.engine.job import Job, Output, Source
 from framemr.engine.run import run
+from framemr.engine.scout import Scout
 from framemr.frames.keyval import KeyVal, keyval, to_packed
 from framemr.inputs.input import Location
 from framemr.jobs.neighbours import is_neighbour, plain_table, store_neighbour
@@ -35,7 +36,7 @@ class Common(TypedDict, total=False):
 
     input_format: str | InputFormat | None
     output_format: OutputFormats
-    backend_parameters: Mapping[str, Options] | None
+    backend_parameters: Mapping[str, Any] | None
     verbose: bool
     mode: str
     checkpoint: Path | None
@@ -55,12 +56,12 @@ def explains_arguments(function: Callable[P, T]) -> Callable[P, T]:
 
 def _refuse_unknown(given: Iterable[str], known: Collection[str], subject: str) -> None:
     for name in given:
-        if name in Options.__annotations__ and name not in known:
-            raise TypeError(
-                f"{subject} no argument {name!r}. It is a setting: use options({name}=...)."
-            )
-        if name not in known:
-            raise TypeError(f"{subject} no argument {name!r}. {nearest(name, known)}")
+        if name in known:
+            continue
+        hint = nearest("format" if "format" in name and "format" in known else name, known)
+        if name in Options.__annotations__:
+            hint = f"It is a setting: use options({name}=...)."
+        raise TypeError(f"{subject} no argument {name!r}. {hint}")
 
 
 def as_map(function: Function | Map | None, role: str = "map") -> Map:
@@ -124,6 +125,7 @@ def run_job(
     reducer: Reducer | None = None,
     combiner: Reducer | None = None,
     combine_each_call: bool = False,
+    planner: Callable[[Job, Scout], Job] | None = None,
     **common: Unpack[Common],
 ) -> Any:
     """The Dataset of the output, or a dict of them if `output` is a dict."""
@@ -135,6 +137,7 @@ def run_job(
         reducer=reducer,
         combiner=combiner,
         combine_each_call=combine_each_call,
+        planner=planner,
         parameters=common.get("backend_parameters"),
         verbose=common.get("verbose", True),
         checkpoint=None if checkpoint is None else os.fspath(checkpoint),

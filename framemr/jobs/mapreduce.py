@@ -19,7 +19,6 @@ from framemr.jobs.arguments import (
     run_job,
 )
 from framemr.jobs.records import PerKey, before_reduce
-from framemr.settings import Options
 from framemr.steps.functions import Function, PerKeyReducer, VectorizedReducer, check_function
 from framemr.steps.step import Reducer
 from framemr.tables.grouping import Order, SortBy, parse_order
@@ -38,7 +37,7 @@ def mapreduce(
     in_memory_combine: bool = False,
     input_format: str | InputFormat | None = None,
     output_format: OutputFormats = None,
-    backend_parameters: Mapping[str, Options] | None = None,
+    backend_parameters: Mapping[str, Any] | None = None,
     verbose: bool = True,
     sort_by: SortBy | None = None,
     mode: str = "error",
@@ -58,7 +57,7 @@ def mapreduce(
     in_memory_combine: bool = False,
     input_format: str | InputFormat | None = None,
     output_format: OutputFormats = None,
-    backend_parameters: Mapping[str, Options] | None = None,
+    backend_parameters: Mapping[str, Any] | None = None,
     verbose: bool = True,
     sort_by: SortBy | None = None,
     mode: str = "error",
@@ -78,7 +77,7 @@ def mapreduce(
     in_memory_combine: bool = False,
     input_format: str | InputFormat | None = None,
     output_format: OutputFormats = None,
-    backend_parameters: Mapping[str, Options] | None = None,
+    backend_parameters: Mapping[str, Any] | None = None,
     verbose: bool = True,
     sort_by: SortBy | None = None,
     mode: str = "error",
@@ -151,7 +150,7 @@ def mapreduce(
 def _reducer(function: Any, role: str, vectorized: bool, order: tuple[Order, ...]) -> Reducer:
     if isinstance(function, PerKey):
         return replace(function, order=order, role=role)
-    if isinstance(function, str | Mapping):
+    if isinstance(function, str | Mapping) or any(function is f for f in (sum, min, max)):
         raise TypeError(
             f"{role} is a function, {role}(k, v). For sums and their kin use "
             "reduce=aggregate(total=('column', 'sum'))."

@@ -35,7 +35,7 @@ def is_neighbour(item: Any) -> bool:
     return isinstance(item, lazy) or any(hasattr(type(item), name) for name in streams)
 
 
-def _loaded(module: str, *classes: str) -> tuple[type, ...]:
+def _loaded(module: str, *classes: str) -> Any:
     """These modules are slow to import, and nobody has their tables without doing so."""
     found = (getattr(sys.modules.get(module), name, None) for name in classes)
     return tuple(kind for kind in found if kind is not None)
@@ -90,7 +90,8 @@ def _tables(item: Any) -> Iterator[pa.Table]:
         yield from (frame.to_arrow() for frame in item.collect_batches(chunk_size=_BATCH_ROWS))
         return
     if isinstance(item, _loaded("pyarrow.dataset", "Dataset")):
-        item = item.scanner()
+        # With its defaults a scanner reads ahead without bound.
+        item = item.scanner(batch_readahead=0, fragment_readahead=0, use_threads=False)
     if isinstance(item, _loaded("pyarrow.dataset", "Scanner")):
         item = item.to_reader()
     batches = pa.RecordBatchReader.from_stream(item)

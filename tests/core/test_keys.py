@@ -34,16 +34,28 @@ CASES = {
     "above 2**53 and null": ([[2**53, None], [2**53 + 1, None]], [[0], [1, 3], [2]]),
     "above 2**63": ([typed("uint64", 2**63, 2**63 + 1), [1]], [[0], [1], [2]]),
     "zeros and nulls": ([np.array([0.0, np.nan]), typed(object, -0.0, None)], PAIRS),
-    "every null": ([[None], np.array([np.nan]), [pd.NaT], typed("Int64", pd.NA), ["a"]], [[0, 1, 2, 3], [4]]),
+    "every null": (
+        [[None], np.array([np.nan]), [pd.NaT], typed("Int64", pd.NA), ["a"]],
+        [[0, 1, 2, 3], [4]],
+    ),
     "empty text and null": ([["", None], ["", None]], PAIRS),
     "booleans": ([[True, False], typed("boolean", True, False, None)], [*PAIRS, [4]]),
     "category and text": ([pd.Categorical(["x"], list("xyz")), ["x"]], [[0, 1]]),
-    "two sets of categories": ([pd.Categorical(list("xy")), pd.Categorical(list("xy"), list("zyx"))], PAIRS),
+    "two sets of categories": (
+        [pd.Categorical(list("xy")), pd.Categorical(list("xy"), list("zyx"))],
+        PAIRS,
+    ),
     "category and float": ([pd.Categorical([1, None]), [1.0, None]], PAIRS),
-    "kinds of text": ([typed(object, "é", "x" * 99), typed(pd.ArrowDtype(pa.string()), "é", "x" * 99)], PAIRS),
+    "kinds of text": (
+        [typed(object, "é", "x" * 99), typed(pd.ArrowDtype(pa.string()), "é", "x" * 99)],
+        PAIRS,
+    ),
     "text that differs in its end": ([["a", "a\0", "a" * 8, "a" * 9]], [[0], [1], [2], [3]]),
     "seconds and nanoseconds": ([NOON.as_unit("s"), NOON.as_unit("ns")], PAIRS),
-    "two zones": ([NOON.tz_localize("UTC"), NOON.tz_localize("UTC").tz_convert("Asia/Tokyo")], PAIRS),
+    "two zones": (
+        [NOON.tz_localize("UTC"), NOON.tz_localize("UTC").tz_convert("Asia/Tokyo")],
+        PAIRS,
+    ),
     "date and midnight": ([[dt.date(1960, 1, 1)], NOON], [[0, 2], [1]]),
     "durations": ([(NOON - NOON[1]).as_unit("s"), (NOON - NOON[1]).as_unit("ns")], PAIRS),
     "periods": ([NOON.to_period("M"), list(NOON.to_period("M"))], PAIRS),
@@ -53,9 +65,12 @@ CASES = {
     "structs": ([[{"a": 1}, {"a": 2}], [{"a": 1, "b": None}, {"a": 2, "b": None}]], PAIRS),
     "enums": ([list(Colour)] * 2, PAIRS),
     "uuids": ([[uuid.UUID(int=1), uuid.UUID(int=2)]] * 2, PAIRS),
-    "nulls in two columns": ([{"a": ["a", None], "b": [None, "a"]}, {"a": ["a"], "b": [None]}], [[0, 2], [1]]),
+    "nulls in two columns": (
+        [{"a": ["a", None], "b": [None, "a"]}, {"a": ["a"], "b": [None]}],
+        [[0, 2], [1]],
+    ),
     "columns in another order": ([{"a": [1, 2], "b": [2, 1]}, {"b": [2, 1], "a": [1, 2]}], PAIRS),
-}  # fmt: skip
+}
 
 
 def members(calls, **arguments):

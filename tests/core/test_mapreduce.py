@@ -128,7 +128,7 @@ SORTABLE = pd.DataFrame(
         "flag": pd.array([True, None, False, True]),
         "time": pd.to_datetime(["2020", None, "1960", "2020"], utc=True),
         "level": pd.Categorical(["low", None, "high", "mid"], ["low", "mid", "high"], ordered=True),
-        "bins": pd.cut([10, None, 2, 200], [0, 5, 100, 1000]),
+        "bins": pd.cut([10, np.nan, 2, 200], [0, 5, 100, 1000]),
         "period": pd.PeriodIndex(["2020", None, "1960", "2021"], freq="Y"),
     }
 )

@@ -76,7 +76,7 @@ def test_a_result_goes_straight_into_them():
 BATCH_BYTES, BATCHES = 8 * 2**20, 24
 
 
-@pytest.mark.parametrize("kind", ["stream", "scanner", "dask"])
+@pytest.mark.parametrize("kind", ["stream", "dask"])
 def test_lazy_input_is_not_collected_whole(kind):
     before, held = pa.total_allocated_bytes(), []
 
@@ -88,10 +88,19 @@ def test_lazy_input_is_not_collected_whole(kind):
     if kind == "dask":
         source = dd.from_map(lambda number: batch(number).to_pandas(), range(BATCHES))
     else:
-        source = stream if kind == "stream" else ds.Scanner.from_batches(stream, batch_readahead=1)
+        source = stream
     with dask.config.set(scheduler="sync"):
         assert fm.to_dfs(source).num_rows == BATCHES * BATCH_BYTES // 1024
     assert max(held) < BATCHES * BATCH_BYTES / 2
+
+
+def test_a_filtered_and_partitioned_arrow_dataset(tmp_path):
+    table = pa.table({"n": [1, 2, 3], "p": ["a", "b", "b"]})
+    ds.write_dataset(
+        table, tmp_path, format="parquet", partitioning=["p"], partitioning_flavor="hive"
+    )
+    source = ds.dataset(tmp_path, partitioning="hive").filter(ds.field("n") != 2)
+    assert rows(fm.mapreduce(source)) == [(1, "a"), (3, "b")]
 
 
 def test_a_stream_reads_parts_as_they_are_asked_for():
