@@ -40,8 +40,12 @@ class Scan:
     def of(cls, files: Sequence[File], format: InputFormat) -> Scan:
         wanted = [file for file in files if format.wants(file)]
         # With every file ruled out, the first still tells the columns.
-        format = format.for_input(wanted or files[:1])
-        return replace(cls._planned(wanted or files[:1], format), files=wanted)._sampled()
+        told = wanted or files[:1]
+        ready = format.for_input(told)
+        if any(for_each(told, lambda file: _own_first(file, ready) is not file)):
+            ready = format.for_input(files)
+            return cls.of(for_each(files, lambda file: _own_first(file, ready)), format)
+        return replace(cls._planned(told, ready), files=wanted)._sampled()
 
     @classmethod
     def _planned(cls, files: Sequence[File], format: InputFormat) -> Scan:
@@ -156,6 +160,13 @@ class Scan:
             counts.update(report.counts)
         known = {"format": self.format.name, "files": len(self.files), **counts}
         return known | self.format.conclude(reports)
+
+
+def _own_first(file: File, format: InputFormat) -> File:
+    """Without the folder values of columns that it holds: a name loses types and detail."""
+    if not file.partition or not (held := file.partition.keys() & format.schema(file).names):
+        return file
+    return replace(file, partition={n: v for n, v in file.partition.items() if n not in held})
 
 
 def _shape_of(

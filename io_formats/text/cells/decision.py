@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -112,7 +112,12 @@ def _style(witness: Witness, proven: set[tuple[str | None, str | None]]) -> str 
 def _survivor(witness: Witness, style: str | None, type_: pa.DataType) -> Reading | None:
     styles = [style, witness.mark, POINT, COMMA] if style == DIGITS else [style]
     by_style = {one.style: one for one in witness.evidence.survivors if one.type == type_}
-    return next((by_style[style] for style in styles if style in by_style), None)
+    reading = next((by_style[style] for style in styles if style in by_style), None)
+    unproven = _styles(witness.evidence) == _MARKS and not witness.evidence.commas
+    if unproven and isinstance(reading, Numbers) and reading.style == POINT:
+        # A later 1,234 would leave 1.234 open again, so it must break the guess.
+        return replace(reading, thousands=reading.thousands.replace(",", ""))
+    return reading
 
 
 def _without_values(witness: Witness, used: Sequence[str], type_: pa.DataType) -> Reading:

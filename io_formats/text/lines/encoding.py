@@ -32,7 +32,10 @@ _ODDS: dict[Any, float] = {
     **{f"utf-{bits}{order}": 1 for bits in (16, 32) for order in ("", "-le", "-be")},
     **{f"cp{page}": 1 for page in (874, 932, 949, 1250, 1251, 1253, 1254, 1255, 1256, 1258)},
     **dict.fromkeys(("gb18030", "big5hkscs", "euc_jis_2004", "koi8-r", "iso8859-2"), 1),
-    **{"cp1252": 3, "cp1257": 0.3, "mac-roman": 0.2, "cp850": 0.02},
+    "cp1252": 3,
+    "cp1257": 0.3,
+    "mac-roman": 0.2,
+    "cp850": 0.02,
 }
 """The encodings in which files are saved, and how likely each is before its bytes are seen."""
 _KEEP_INVALID = "io_formats.keep_invalid"

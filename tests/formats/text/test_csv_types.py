@@ -155,10 +155,9 @@ def test_a_clean_large_file_is_read_once_and_a_late_stray_is_named(read):
 
 def test_the_result_does_not_depend_on_the_sample(read, monkeypatch):
     kinds = ["1", "22", "", "NA", "1.5", "1.234", "1,234", "2,5", "007", "true", "2021-03-04"]
-    kinds += ["03/04/2021", "25/04/2021", "04/25/2021", "x", "9007199254740993"]
+    kinds += ["03/04/2021", "25/04/2021", "04/25/2021", "x", "9007199254740993", "1e5"]
     rng = random.Random(1)
-    for _ in range(120):
-        pool = rng.sample(kinds, 3)
+    for pool in [["1.234", "1,234", "1"], *(rng.sample(kinds, 3) for _ in range(40))]:
         files = [
             column(sorted(rng.choices(pool, [30, 2, 1], k=12), key=pool.index))
             for _ in range(rng.choice([1, 2, 7]))

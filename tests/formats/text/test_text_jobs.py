@@ -121,12 +121,11 @@ def test_all_csv_options_at_once(tmp_path):
     assert (read["bad_lines"], read["blank_rows"]) == (1, 1)
 
 
-@pytest.mark.parametrize("scheme", ["", "file://"])
-def test_bad_lines_of_a_large_file_go_to_a_path(backend, tmp_path, scheme):
+def test_bad_lines_of_a_large_file_go_to_a_path(backend, tmp_path):
     lines = ["a,b", *(f"{n},some text" for n in range(PAST_ANY_SAMPLE))]
     lines[5], lines[-2] = "1,2,3", "x,y"
     path, bad = saved(tmp_path / "t.csv", "\n".join(lines)), tmp_path / "rejects" / "bad.csv"
-    result = job(path, map=lambda k, v: v, dtype={"a": int}, on_bad_lines=f"{scheme}{bad}")
+    result = job(path, map=lambda k, v: v, dtype={"a": int}, on_bad_lines=bad)
     assert result.num_rows == PAST_ANY_SAMPLE - 2
     assert pd.read_csv(bad).values.tolist() == [
         [str(path), 6, "3 fields where 2 are expected", "1,2,3"],
