@@ -107,7 +107,9 @@ def keyval_of(key: Any, val: Any, *, follow: bool = False) -> KeyVal:
         key_side = key.copy(deep=False) if follow else key
     else:
         key_side = to_side(key, "key")
-        key_side = follow_side(key_side, "val", "key") if follow else key_side
+        # Values that have columns of both default names keep them, so the key's name stays too.
+        if follow and not (isinstance(val, pd.DataFrame) and "key" in val and "val" in val):
+            key_side = follow_side(key_side, "val", "key")
     if isinstance(val, pd.Series) and _is_one_row(val, key_side):
         val_side: Side = dict(zip(map(str, val.index.tolist()), val.array, strict=True))
         if len(val_side) < len(val):

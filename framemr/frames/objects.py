@@ -21,10 +21,6 @@ _KINDS = (
     {bool, np.bool_},
     {int, Decimal},
     {dt.date},
-    {dt.datetime, pd.Timestamp},
-    {dt.timedelta, pd.Timedelta},
-    {np.datetime64},
-    {np.timedelta64},
 )
 _REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
@@ -63,9 +59,9 @@ def _typed(cells: Sequence[Any] | np.ndarray, kinds: set[type]) -> pa.Array | No
             return pa.array(cells, pa.uint64())
     if kinds and kinds <= {str, np.str_}:
         return pa.array(cells, pa.large_string(), from_pandas=True)
-    if kinds and kinds <= {dt.datetime, pd.Timestamp}:
+    if kinds and kinds <= {dt.datetime, pd.Timestamp, np.datetime64}:
         return _instants(cells)
-    if kinds and kinds <= {dt.timedelta, pd.Timedelta}:
+    if kinds and kinds <= {dt.timedelta, pd.Timedelta, np.timedelta64}:
         return pa.array(pd.to_timedelta(list(cells)))
     if kinds in ({pd.Period}, {pd.Interval}):
         return pa.array(pd.array(cells), from_pandas=True)
@@ -82,7 +78,8 @@ def _typed(cells: Sequence[Any] | np.ndarray, kinds: set[type]) -> pa.Array | No
 
 
 def _instants(cells: Sequence[Any] | np.ndarray) -> pa.Array | None:
-    zones = {str(cell.tzinfo) if cell.tzinfo else None for cell in cells if cell is not None}
+    tzinfos = (getattr(cell, "tzinfo", None) for cell in cells if cell is not None)
+    zones = {tzinfo and str(tzinfo) for tzinfo in tzinfos}
     if len(zones) > 1 and None in zones:
         return None
     return pa.array(pd.to_datetime(list(cells), utc=len(zones) > 1))
@@ -100,4 +97,6 @@ def _unchanged(given: Any, back: Any) -> bool:
         return bool(back and given.keys() <= back.keys()) and all(
             _unchanged(given.get(name), value) for name, value in back.items()
         )
-    return back is None if _is_null(given) else bool(given == back)
+    if _is_null(given):
+        return back is None
+    return bool(given == back) and isinstance(given, bool | np.bool_) == isinstance(back, bool)

@@ -6,7 +6,7 @@ import datetime as dt
 import inspect
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, KeysView, Mapping, Set, ValuesView
 from copy import deepcopy
 from enum import Enum
 from numbers import Number
@@ -31,7 +31,7 @@ SCALARS = (
     *(dt.date, dt.time, dt.timedelta, pd.Period, pd.Interval, type(pd.NA), type(pd.NaT)),
 )
 _COLUMNS = (
-    *(list, np.ndarray, pd.Series, pd.Index, range),
+    *(list, np.ndarray, pd.Series, pd.Index, range, KeysView, ValuesView),
     *(pd.api.extensions.ExtensionArray, pa.Array, pa.ChunkedArray),
 )
 _GROUPBYS = (pd.api.typing.DataFrameGroupBy, pd.api.typing.SeriesGroupBy)
@@ -144,6 +144,8 @@ def _from_array(array: np.ndarray, default: str) -> Side:
 def _to_series(column: Any) -> pd.Series:
     if isinstance(column, pd.Series):
         return column
+    if isinstance(column, KeysView | ValuesView):
+        column = list(column)
     if isinstance(column, list):
         if any(hasattr(cell, "key") and hasattr(cell, "val") for cell in column[:1]):
             raise TypeError("A list of keyvals is not a column. Join them with concat(...).")

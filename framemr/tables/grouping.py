@@ -13,9 +13,8 @@ from pyarrow import types
 from framemr.errors import KeyValError
 from framemr.tables.arrays import fixed_width_values, null_mask, single_array
 from framemr.tables.bins import Bins
-from framemr.tables.keys import comparable
+from framemr.tables.keys import comparable, is_composite
 from io_formats.errors import nearest
-from io_formats.pickled import PICKLED
 
 SortBy = str | Sequence[str] | Mapping[str, str]
 
@@ -120,7 +119,7 @@ def _rank_codes(array: pa.Array, name: str, descending: bool) -> Codes:
     if types.is_dictionary(array.type):
         by = pa.array(np.arange(len(array.dictionary))) if array.type.ordered else array.dictionary
         return _through_labels(array, _rank_codes(by, name, descending))
-    if array.type == PICKLED or types.is_nested(getattr(array.type, "storage_type", array.type)):
+    if is_composite(array.type) or is_composite(getattr(array.type, "storage_type", array.type)):
         raise KeyValError(f"Cannot sort by {name!r}: values of type {array.type} have no order.")
     array = comparable(array, name)
     if (codes := _offset_codes(array, descending)) is not None:

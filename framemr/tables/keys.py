@@ -36,11 +36,16 @@ _LONG_TEXT = 96
 """From this many bytes on, a call to xxhash per cell is faster than a NumPy pass per word."""
 
 
+def is_composite(type_: pa.DataType) -> bool:
+    """Whether its values can be equal, but have no order."""
+    return bool(type_ == PICKLED or types.is_nested(type_) or types.is_interval(type_))
+
+
 def comparable(column: pa.ChunkedArray | pa.Array, name: str) -> pa.Array:
     """A flat array whose cells are identical exactly where the keys are equal."""
     array = single_array(column)
     type_ = array.type
-    if type_ == PICKLED or types.is_nested(type_):
+    if is_composite(type_):
         cells = unpickle_cells(pa.chunked_array([array])) if type_ == PICKLED else array.to_pylist()
         return pa.array([None if c is None else _spell(c, name) for c in cells], pa.large_string())
     if isinstance(type_, pa.BaseExtensionType):

@@ -58,6 +58,10 @@ CASES = {
     ),
     "date and midnight": ([[dt.date(1960, 1, 1)], NOON], [[0, 2], [1]]),
     "durations": ([(NOON - NOON[1]).as_unit("s"), (NOON - NOON[1]).as_unit("ns")], PAIRS),
+    "calendar intervals": (
+        [pa.array([(1, 0, 0), (0, 30, 0)], pa.month_day_nano_interval())] * 2,
+        PAIRS,
+    ),
     "periods": ([NOON.to_period("M"), list(NOON.to_period("M"))], PAIRS),
     "bins": ([pd.cut([1, 99], [0, 5, 9])] * 2, PAIRS),
     "lists": ([[[1], []], [[1.0], []]], PAIRS),
@@ -89,12 +93,11 @@ def test_equal_keys_meet(backend, calls, expected):
 
 @pytest.mark.parametrize(("calls", "expected"), CASES.values(), ids=CASES)
 def test_equal_keys_meet_when_each_call_is_hashed_in_its_own_type(calls, expected):
-    stored = [fm.to_dfs(fm.keyval(keys, 0)) for keys in calls]
-    pairs = [fm.from_dfs(dataset) for dataset in stored]
-    files = [fm.to_dfs({"call": [number]}) for number in range(len(calls))]
+    pairs = [fm.keyval(keys, 0) for keys in calls]
+    inputs = [pd.DataFrame({"call": [number]}) for number in range(len(calls))]
     with fm.options(backend="local", executor="threads", workers=8, reducers=5):
         result = fm.mapreduce(
-            files, map=lambda k, v: pairs[v["call"][0]], reduce=lambda k, v: {"n": len(v)}
+            inputs, map=lambda k, v: pairs[v["call"][0]], reduce=lambda k, v: {"n": len(v)}
         )
     assert result.stats["map"]["tasks"] == len(calls)
     assert sorted(result.to_arrow()["n"].to_pylist()) == sorted(map(len, expected))

@@ -13,6 +13,8 @@ import framemr as fm
 ONE_COLUMN = {
     "list": [1, 2],
     "range": range(1, 3),
+    "keys of a dict": {1: 0, 2: 0}.keys(),
+    "values of a dict": {"a": 1, "b": 2}.values(),
     "array": np.array([1, 2]),
     "narrow matrix": np.array([[1], [2]]),
     "series": pd.Series([1, 2], [7, 3]),
@@ -71,6 +73,30 @@ def test_default_names_follow_the_side():
     swapped = fm.keyval(v, k)
     assert (list(swapped.key), list(swapped.val)) == (["key"], ["val_0", "val_1"])
     assert list(fm.keyval(pd.DataFrame({"val": [1], "value": [2]}), 0).key) == ["val", "value"]
+
+
+def test_a_key_does_not_take_the_name_of_another_value():
+    v = pd.DataFrame({"key": [1], "val": [2]})
+    assert both(fm.keyval(v["val"], v)) == ({"val": [2]}, {"key": [1], "val": [2]})
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype"),
+    [
+        ([1, None], "Int64"),
+        ([True, np.nan], "boolean"),
+        ([np.float32(0.5), 2**24 + 1], "float64"),
+        ([2**53 + 1, 0.5], "object"),
+        ([True, 1], "object"),
+        ([[0.5], [True]], "object"),
+        ([np.datetime64("2020-01-01"), None], "datetime64[s]"),
+        ([pd.Period("2020-01"), None], "period[M]"),
+    ],
+    ids=str,
+)
+def test_a_list_gets_a_type_only_where_that_changes_no_value(cells, dtype):
+    val = fm.keyval(cells).val
+    assert (val["val"].dtype, columns(val)) == (dtype, columns({"val": np.fromiter(cells, object)}))
 
 
 @pytest.mark.parametrize("scalar", SCALARS, ids=repr)

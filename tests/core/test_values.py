@@ -191,6 +191,17 @@ def test_labels_of_describe_are_kept(backend):
     assert columns(result.to_pandas()) == {"u": ["a"] * 8, **columns(expected)}
 
 
+def test_over_two_gigabytes_of_text_under_one_key():
+    piece = pa.table({"k": [0] * 2**10, "text": pa.repeat("x" * 2**15, 2**10)})
+    with fm.options(memory_limit="24GB"):
+        result = fm.mapreduce(
+            pa.concat_tables([piece] * 66),
+            map=fm.key_by("k"),
+            reduce=lambda k, v: {"rows": len(v), "last": v["text"].iloc[-1]},
+        )
+    assert rows(result) == [(0, 66 * 2**10, "x" * 2**15)]
+
+
 def test_stored_objects_are_read_only_on_request(tmp_path):
     stored = fm.to_dfs([Fraction(1, 3)], tmp_path / "out")
     assert fm.from_dfs(stored).val["val"][0] == Fraction(1, 3)
