@@ -8,6 +8,7 @@ timestamps, differences are both smaller and quicker. Every common reader knows 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,31 @@ _SAMPLE_ROWS = 4096
 _RUNS = 4
 
 
+@dataclass(frozen=True)
+class _Seen:
+    """What a sample says about one column."""
+
+    distinct: float
+    width: float
+    """Bytes for each value in memory."""
+    repeats_nearby: bool
+    bits: tuple[float, float, float] | None
+    """Of whole numbers and times, for each row: plain, as differences, with a dictionary."""
+
+    def encoding(self, group_rows: int) -> str | None:
+        """None for a dictionary."""
+        held = min(group_rows, _DICTIONARY_BYTES / self.width)
+        repeats = self.distinct < 5 * held or self.repeats_nearby
+        if self.bits:
+            least, delta, coded = self.bits
+            if repeats:
+                codes = math.log2(self.distinct) + least * self.distinct / group_rows
+                least = min(least, coded, codes)
+            if delta <= least:
+                return _DELTA
+        return None if repeats else "PLAIN"
+
+
 class Sample:
     """What some rows of a table say about its flat columns."""
 
@@ -33,47 +59,39 @@ class Sample:
         self._schema = table.schema
         # Options name a column by its path, so "a.b" would also mean the member b of a struct.
         flat = [f.name for f in table.schema if _is_flat(f.type) and "." not in f.name]
-        self._distinct: dict[str, float] = {}
-        if len(table) >= _FEWEST_ROWS and flat:
-            rows = min(len(table) // 8, _SAMPLE_ROWS)
-            table = table.select(flat)
-            self._runs = _runs(table, rows)
-            self._distinct = dict(zip(flat, map(_distinct, _scattered(table, rows)), strict=True))
+        self._seen = _seen(table.select(flat)) if flat and len(table) >= _FEWEST_ROWS else {}
 
-    def _width(self, name: str) -> float:
-        return max(int(self._runs[name].nbytes), 1) / len(self._runs)
-
-    @property
-    def label_bytes(self) -> float:
-        """Of the dictionaries that each further row group would repeat."""
-        sizes = (distinct * self._width(name) for name, distinct in self._distinct.items())
-        return sum(size for size in sizes if size < _DICTIONARY_BYTES)
+    def label_bytes(self, group_rows: int) -> float:
+        """Of the dictionaries that each row group repeats."""
+        coded = (seen for seen in self._seen.values() if seen.encoding(group_rows) is None)
+        return sum(min(seen.distinct * seen.width, _DICTIONARY_BYTES) for seen in coded)
 
     def encodings(self, group_rows: int) -> dict[str, Any]:
         """Options for `pyarrow.parquet.ParquetWriter`."""
-        if not self._distinct:
+        chosen = {n: how for n, seen in self._seen.items() if (how := seen.encoding(group_rows))}
+        if not chosen:
             return {}
-        runs = self._runs
-        repeating = {
-            name
-            for name, distinct in self._distinct.items()
-            if distinct < 5 * min(group_rows, _DICTIONARY_BYTES / self._width(name))
-            or _repeats_nearby(runs[name])
-        }
-        whole = runs.select([field.name for field in runs.schema if _is_whole(field.type)])
-        plain = _bits_per_row(whole, use_dictionary=False)
-        delta = _bits_per_row(whole, use_dictionary=False, column_encoding=_DELTA)
-        coded = _bits_per_row(whole.select([n for n in plain if n in repeating]))
-        chosen = {name: "PLAIN" for name in self._distinct if name not in repeating}
-        for name, least in plain.items():
-            if name in repeating:
-                distinct = self._distinct[name]
-                codes = math.log2(distinct) + least * distinct / group_rows
-                least = min(least, coded[name], codes)
-            if delta[name] <= least:
-                chosen[name] = _DELTA
         others = [path for path in _leaf_paths(self._schema) if path not in chosen]
-        return {"use_dictionary": others, "column_encoding": chosen} if chosen else {}
+        return {"use_dictionary": others, "column_encoding": chosen}
+
+
+def _seen(table: pa.Table) -> dict[str, _Seen]:
+    rows = min(len(table) // 8, _SAMPLE_ROWS)
+    runs = _runs(table, rows)
+    whole = runs.select([field.name for field in runs.schema if _is_whole(field.type)])
+    plain = _bits_per_row(whole, use_dictionary=False)
+    delta = _bits_per_row(whole, use_dictionary=False, column_encoding=_DELTA)
+    coded = _bits_per_row(whole, use_dictionary=True)
+    columns = zip(table.column_names, runs.columns, _scattered(table, rows), strict=True)
+    return {
+        name: _Seen(
+            _distinct(scattered),
+            max(near.nbytes, 1) / len(near),
+            _repeats_nearby(near),
+            (plain[name], delta[name], coded[name]) if name in plain else None,
+        )
+        for name, near, scattered in columns
+    }
 
 
 def _is_whole(type_: pa.DataType) -> bool:

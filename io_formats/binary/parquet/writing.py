@@ -28,7 +28,7 @@ _GROUP_ROWS = 1 << 20
 _GROUP_BYTES = 32 << 20
 """Rows are held until they fill this much memory."""
 _LARGEST_GROUP_BYTES = 128 << 20
-_LABELS_SHARE = 1 / 32
+_HEAVY_LABEL_BYTES = 1 << 20
 """Each row group repeats its dictionaries. If they weigh more than this, groups grow."""
 
 
@@ -89,7 +89,7 @@ class _RowGroups:
         if self._rows >= (exact or _GROUP_ROWS):
             self._write(self._rows - self._rows % exact if exact else self._rows)
         elif not exact and self._bytes >= self._room:
-            if self._writer is None and self._sample.label_bytes > _LABELS_SHARE * self._bytes:
+            if self._writer is None and self._has_heavy_labels():
                 # The size of the tables shows how much memory the caller can spare.
                 spare = 4 * max(held.nbytes for held in self._held)
                 self._room = min(max(spare, _GROUP_BYTES), _LARGEST_GROUP_BYTES)
@@ -108,6 +108,9 @@ class _RowGroups:
     def _sample(self) -> Sample:
         return Sample(self._joined().slice(0, self._format.row_group_size))
 
+    def _has_heavy_labels(self) -> bool:
+        return self._sample.label_bytes(min(4 * self._rows, _GROUP_ROWS)) > _HEAVY_LABEL_BYTES
+
     def _write(self, rows: int) -> pq.ParquetWriter:
         held = self._joined()
         groups = max(1, -(-rows // _GROUP_ROWS), round(self._bytes / _LARGEST_GROUP_BYTES))
@@ -125,7 +128,6 @@ class _RowGroups:
 
     def _open(self, group_rows: int) -> pq.ParquetWriter:
         encodings = self._sample.encodings(group_rows)
-        del self._sample  # It keeps the first rows in memory.
         # Each write to a Python stream waits for the GIL, so pages are gathered first.
         stream = pa.BufferedOutputStream(pa.PythonFile(Borrowed(self._sink), "w"), 2 << 20)
         self._closing.enter_context(stream)
