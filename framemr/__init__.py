@@ -1,5 +1,6 @@
 """MapReduce for data frames, on pandas, pyarrow and Dask."""
 
+from framemr import dfs
 from framemr.context import current_file, increment_counter, status
 from framemr.dataset import Dataset
 from framemr.errors import GroupTooLargeError, KeyValError, LostDataError, WorkerError
@@ -7,13 +8,22 @@ from framemr.frames.groups import Groups, groups
 from framemr.frames.keyval import KeyVal, concat, keys, keyval, values
 from framemr.frames.returns import route
 from framemr.jobs.aggregate import aggregate
+from framemr.jobs.check import CheckError, check
+from framemr.jobs.distinct import distinct
+from framemr.jobs.join import equijoin
 from framemr.jobs.key_by import key_by
+from framemr.jobs.lifting import to_map, to_reduce
 from framemr.jobs.mapreduce import mapreduce
+from framemr.jobs.parts import gather, scatter
+from framemr.jobs.records import per_key, per_record
+from framemr.jobs.sample import sample
+from framemr.jobs.sort import sort
 from framemr.jobs.transfer import from_dfs, to_dfs
 from framemr.settings import options
 from io_formats import FormatError, SchemaError, make_input_format, make_output_format
 
 __all__ = [
+    "CheckError",
     "Dataset",
     "FormatError",
     "GroupTooLargeError",
@@ -24,9 +34,14 @@ __all__ = [
     "SchemaError",
     "WorkerError",
     "aggregate",
+    "check",
     "concat",
     "current_file",
+    "dfs",
+    "distinct",
+    "equijoin",
     "from_dfs",
+    "gather",
     "groups",
     "increment_counter",
     "key_by",
@@ -36,8 +51,16 @@ __all__ = [
     "make_output_format",
     "mapreduce",
     "options",
+    "per_key",
+    "per_record",
     "route",
+    "sample",
+    "scatter",
+    "sort",
     "status",
     "to_dfs",
+    "to_map",
+    "to_reduce",
     "values",
+
 ]

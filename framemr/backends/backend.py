@@ -15,7 +15,7 @@ from framemr.errors import LostDataError, WorkerError
 from framemr.reporting.progress import Watch
 from framemr.settings import Settings
 from framemr.shuffle.blocks import Block
-from framemr.shuffle.plan import Plan, Share
+from framemr.shuffle.plan import Share
 
 T = TypeVar("T")
 
@@ -50,6 +50,8 @@ class Backend(ABC):
     """How many tasks run in one process."""
     executor: str = "threads"
     """Where calls of users' functions run: in their task, or in the pool of processes."""
+    largest_task: int = 256 * 2**20
+    """The most bytes that one task should be given."""
     keeps_blocks: bool = False
     """Whether the backend itself spills the blocks that map tasks return."""
 
@@ -59,14 +61,28 @@ class Backend(ABC):
     @abstractmethod
     def map(
         self, watch: Watch, work: Callable[[Any], tuple[T, list[Block]]], tasks: Sequence[Any]
-    ) -> tuple[list[T], Any]:
+    ) -> tuple[list[T], Blocks]:
         """The receipts of map tasks, and a handle on their blocks, which stay where they are."""
 
     @abstractmethod
-    def reduce(self, watch: Watch, work: Reduce[T], blocks: Any, plan: Plan) -> list[T]: ...
+    def reduce(
+        self, watch: Watch, work: Reduce[T], blocks: Blocks, shares: Sequence[Share]
+    ) -> list[T]:
+        """Takes the blocks over. May raise `MapsChanged`."""
 
-    def check_reach(self, places: Sequence[Place]) -> None:  # noqa: B027
-        """Refuse early if workers do not see what the caller sees."""
+    def check_reach(self, places: Sequence[Place], steps: object) -> None:  # noqa: B027
+        """Refuse early if workers lack these paths, or a module that the steps need."""
+
+
+@dataclass(frozen=True)
+class Blocks:
+    census: Any
+    by_task: list[Any]
+    """In the backend's own terms."""
+
+
+class MapsChanged(Exception):
+    """A lost map task ran again and gave other rows, so no finished reduce task can be trusted."""
 
 
 @dataclass(frozen=True)
@@ -95,9 +111,9 @@ class Retrying(Generic[T]):
             except WorkerLost as loss:
                 if attempt == self.retries:
                     raise WorkerError(
-                        f"A worker process died in each of {attempt + 1} tries of a {self.watch.name} "
-                        "task. The function may crash Python or run out of memory; "
-                        "options(backend='serial') runs it in this process."
+                        f"A worker process died in each of {attempt + 1} tries of a "
+                        f"{self.watch.name} task. The function may crash Python or run out of "
+                        "memory; options(backend='serial') runs it in this process."
                     ) from loss
                 logger.info("Trying a %s task again after a worker died", self.watch.name)
             except OSError as error:

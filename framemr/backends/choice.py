@@ -16,6 +16,8 @@ def settings_for(parameters: Mapping[str, Options] | None) -> Settings:
     """The settings of a job with these `backend_parameters`, its backend decided."""
     choice = current().backend or _active_client() or "local"
     settings = replace(current(), backend=choice)
+    if choice == "distributed":
+        settings = replace(settings, backend=_active_client() or choice)
     return settings.for_backend(choice if choice in _LOCAL else "distributed", parameters)
 
 
@@ -25,7 +27,7 @@ def open_backend(parameters: Mapping[str, Options] | None) -> Iterator[Backend]:
     if settings.backend in _LOCAL:
         yield LocalBackend(settings)
         return
-    from framemr.backends.cluster import open_cluster
+    from framemr.backends.cluster.connection import open_cluster
 
     with open_cluster(settings) as backend:
         yield backend

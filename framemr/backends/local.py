@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache, partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, TypeVar
 
-from framemr.backends.backend import Backend, Reduce, Retrying
+from framemr.backends.backend import Backend, Blocks, Reduce, Retrying
 from framemr.backends.processes import pool
 from framemr.reporting.progress import Watch
 from framemr.settings import Settings
 from framemr.shuffle.blocks import Block
-from framemr.shuffle.exchange import reduce_by_reference
-from framemr.shuffle.plan import Plan, Share
+from framemr.shuffle.exchange import by_reference
+from framemr.shuffle.plan import Share, census_of
 
 T = TypeVar("T")
 
@@ -28,40 +28,20 @@ class LocalBackend(Backend):
     def __init__(self, settings: Settings) -> None:
         self.name, self.settings = settings.backend, settings
         serial = self.name == "serial"
-        self.workers = self.threads = 1 if serial else settings.workers or _cores()
+        self.workers = self.threads = 1 if serial else settings.workers or cores()
         self.executor = "threads" if serial else settings.executor
         self.memory = settings.memory_limit or machine_memory() // 2
 
     def run(self, watch: Watch, work: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]:
         attempt = Retrying(work, self.settings.retries, watch)
-        with self._scheduler(watch, len(tasks)) as schedule:
+        threads = _Threads(min(self.workers, len(tasks)))
+        try:
             if len(tasks) <= 1:
                 return [attempt(task) for task in tasks]
             # Dask starts with the last key. Tasks hide in partials, or it would search them.
             keys = [(watch.name, -number) for number in range(len(tasks))]
             graph = {key: (partial(attempt, task),) for key, task in zip(keys, tasks, strict=True)}
-            return list(schedule(graph, keys))
-
-    def map(
-        self, watch: Watch, work: Callable[[Any], tuple[T, list[Block]]], tasks: Sequence[Any]
-    ) -> tuple[list[T], Any]:
-        results = self.run(watch, work, tasks)
-        return [receipt for receipt, _ in results], [blocks for _, blocks in results]
-
-    def reduce(self, watch: Watch, work: Reduce[T], blocks: Any, plan: Plan) -> list[T]:
-        attempt = Retrying(work, self.settings.retries, watch)
-
-        def reduce_share(share: Share, map_tasks: Sequence[int]) -> T:
-            return attempt((share, [block for task in map_tasks for block in blocks[task]]))
-
-        with self._scheduler(watch, len(plan.shares)) as schedule:
-            return reduce_by_reference(plan, reduce_share, schedule)
-
-    @contextmanager
-    def _scheduler(self, watch: Watch, tasks: int) -> Iterator[Callable[..., Any]]:
-        threads = _Threads(min(self.workers, tasks))
-        try:
-            yield threads.schedule
+            return list(threads.schedule(graph, keys))
         except BaseException as error:
             watch.cancel()
             if isinstance(error, KeyboardInterrupt):
@@ -69,6 +49,20 @@ class LocalBackend(Backend):
             raise
         finally:
             threads.close()
+
+    def map(
+        self, watch: Watch, work: Callable[[Any], tuple[T, list[Block]]], tasks: Sequence[Any]
+    ) -> tuple[list[T], Blocks]:
+        results = self.run(watch, work, tasks)
+        census = census_of(block for _, blocks in results for block in blocks)
+        return [receipt for receipt, _ in results], Blocks(census, [own for _, own in results])
+
+    def reduce(
+        self, watch: Watch, work: Reduce[T], blocks: Blocks, shares: Sequence[Share]
+    ) -> list[T]:
+        tasks = zip(shares, by_reference(shares, blocks.by_task), strict=True)
+        blocks.by_task.clear()
+        return self.run(watch, work, list(tasks))
 
 
 class _Threads:
@@ -80,7 +74,7 @@ class _Threads:
         self._running = 0
         self._changed = threading.Condition()
 
-    def schedule(self, graph: Any, keys: Any, **_: Any) -> Any:
+    def schedule(self, graph: Any, keys: Any) -> Any:
         from dask.local import get_async, get_sync
 
         if self._pool is None:
@@ -115,7 +109,7 @@ def _with_traceback(error: BaseException, _: Any) -> tuple[BaseException, Any]:
 
 
 @cache
-def _cores() -> int:
+def cores() -> int:
     from dask.system import cpu_count
 
     return int(cpu_count())

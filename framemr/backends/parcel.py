@@ -76,7 +76,8 @@ def cannot_travel(function: Any, role: str, error: Exception) -> TypeError:
     what = f"{culprit!r}, which" if culprit else "a value that"
     return TypeError(
         f"The {role} function uses {what} cannot be copied to workers ({error}). Create such "
-        "things as files, locks and connections inside the function, or in a module that it imports."
+        "things as files, locks and connections inside the function, or in a module that it "
+        "imports."
     )
 
 

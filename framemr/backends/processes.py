@@ -6,7 +6,6 @@ chunk and its results cross to a process and back.
 
 from __future__ import annotations
 
-import importlib
 import multiprocessing
 import os
 import signal
@@ -16,13 +15,12 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
-
+from framemr.backends.envelope import Envelope
 from framemr.backends.failure import Failure
-from framemr.backends.user_code import dumps_with_modules, users_modules
 
 _IDLE_SECONDS = 300
 _ONE_THREAD_EACH = dict.fromkeys(
@@ -41,6 +39,7 @@ class _Pool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._executor: Any = None
+        self._workers = 0
         self._last_use = float("-inf")
 
     @property
@@ -48,22 +47,15 @@ class _Pool:
         return time.monotonic() - self._last_use < _IDLE_SECONDS
 
     def submit(self, workers: int, *call: Any) -> Future[Any]:
-        import loky
-
         with self._lock:
-            self._executor = loky.get_reusable_executor(
-                workers,
-                timeout=_IDLE_SECONDS,
-                initializer=_start_worker,
-                initargs=(os.getpid(),),
-                env=_ONE_THREAD_EACH,
-            )
             self._last_use = time.monotonic()
-            try:
-                future: Future[Any] = self._executor.submit(*call)
-            except BrokenExecutor as error:
-                raise WorkerLost(str(error)) from None
-            return future
+            if self._executor is not None:
+                if self._workers == workers:
+                    with suppress(BrokenExecutor):
+                        return self._executor.submit(*call)
+                self._executor.shutdown(wait=False)
+            self._executor, self._workers = start_processes(workers, _IDLE_SECONDS), workers
+            return self._executor.submit(*call)
 
     def kill(self) -> None:
         executor, self._executor, self._last_use = self._executor, None, float("-inf")
@@ -74,44 +66,28 @@ class _Pool:
 pool = _Pool()
 
 
+def start_processes(count: int, idle_seconds: float | None = None) -> Any:
+    """An executor whose processes need no `__main__` guard and end with this one."""
+    import loky
+
+    return loky.ProcessPoolExecutor(
+        count,
+        timeout=idle_seconds,
+        initializer=_start_worker,
+        initargs=(os.getpid(),),
+        env=_ONE_THREAD_EACH,
+    )
+
+
 def may_start_processes() -> bool:
     return not multiprocessing.current_process().daemon
-
-
-@dataclass(frozen=True)
-class _Envelope:
-    """What a worker needs to stand in for the caller. It is never stored: it may hold secrets."""
-
-    pickled: bytes = field(repr=False)
-    folder: str = field(default_factory=os.getcwd)
-    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
-    module_path: list[str] = field(default_factory=lambda: list(sys.path))
-
-    def enter(self) -> None:
-        os.chdir(self.folder)
-        os.environ.clear()
-        os.environ.update(self.environment)
-        if hasattr(time, "tzset"):
-            time.tzset()
-        sys.path[:] = self.module_path
-        # What a function imported in an earlier job may have been edited since.
-        for name in users_modules():
-            del sys.modules[name]
-        importlib.invalidate_caches()
 
 
 class Remote:
     """A function that runs in the pool. Each worker receives it once."""
 
     def __init__(self, function: Callable[[Any], Any], workers: int, *, exactly: bool) -> None:
-        """With `exactly`, fail rather than let workers import the user's modules from disk."""
-        try:
-            pickled = dumps_with_modules(function)
-        except Exception:
-            if exactly:
-                raise
-            pickled = cloudpickle.dumps(function)
-        self._envelope = _Envelope(pickled)
+        self._envelope = Envelope.of(function, exactly=exactly)
         self._token = uuid.uuid4().hex
         self._workers = workers
         self._deliveries = workers
@@ -143,18 +119,17 @@ class Pending:
         return outcome
 
 
-_opened: dict[str, tuple[_Envelope, Callable[[Any], Any]]] = {}
+_opened: dict[str, tuple[Envelope, Callable[[Any], Any]]] = {}
 """In a worker: the functions that it has received, the one that it ran last at the end."""
 
 
-def _call(token: str, envelope: _Envelope | None, argument: Any) -> Any:
+def _call(token: str, envelope: Envelope | None, argument: Any) -> Any:
     """Runs in a worker. NotImplemented asks for the envelope."""
     try:
         if token not in _opened:
             if envelope is None:
                 return NotImplemented
-            envelope.enter()
-            _opened[token] = envelope, cloudpickle.loads(envelope.pickled)
+            _opened[token] = envelope, envelope.open()
             if len(_opened) > _MOST_OPEN:
                 del _opened[next(iter(_opened))]
         elif token != next(reversed(_opened)):

@@ -1,4 +1,4 @@
-"""From a map task's results to the tables that enter the shuffle: gathered, checked and combined."""
+"""From a map task's results to what enters the shuffle: gathered, checked and combined."""
 
 from __future__ import annotations
 
@@ -136,7 +136,8 @@ def _in_place_of(given: pa.Table, made: pa.Table, step: object) -> pa.Table:
     if (dropped and added) or dropped & {order.column for order in getattr(step, "order", ())}:
         raise KeyValError(
             f"The combiner was given the value columns {before} but returned "
-            f"{value_names(made.schema)}. It runs zero or more times, so it must return the columns "
-            "that it and the reduce read. Give the map's values those names, or use aggregate."
+            f"{value_names(made.schema)}. It runs zero or more times, so it must return the "
+            "columns that it and the reduce read. Give the map's values those names, or use "
+            "aggregate."
         )
     return pack(key, val)

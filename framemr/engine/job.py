@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from framemr.engine.scout import Scout
 from framemr.inputs.input import Location
 from framemr.settings import Options
 from framemr.steps.step import Identity, Map, Reducer
@@ -17,6 +18,8 @@ from io_formats import OutputFormat
 class Source:
     items: Sequence[Location | pa.Table]
     map: Map = field(default_factory=Identity)
+    whole: bool = False
+    """Whether mode "append_new" reads it all and does not remember it, as for a look-up table."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Job:
     reducer: Reducer | None = None
     combiner: Reducer | None = None
     combine_each_call: bool = False
+    parts: int | None = None
+    """The tasks of the last stage: each gets as many of the reducer's ranges. With none, 1."""
+    planner: Callable[[Job, Scout], Job] | None = field(default=None, repr=False)
+    """Gives the job its real steps, once the outputs are claimed and the inputs are cut."""
     parameters: Mapping[str, Options] | None = field(default=None, repr=False)
     verbose: bool = True
     checkpoint: str | None = field(default=None, repr=False)

@@ -21,7 +21,6 @@ logger = logging.getLogger("framemr")
 
 _MB = 2**20
 _TASKS_PER_WORKER = 4
-_LARGEST_TASK = 256 * _MB
 _SMALLEST_TASK = 8 * _MB
 _COST_OF_A_SPLIT = _MB // 4
 """Opening a file and calling a function take about as long as these bytes do."""
@@ -30,12 +29,12 @@ _COST_OF_A_SPLIT = _MB // 4
 def task_bytes(total: int, backend: Backend, runs_python: bool) -> int:
     """Enough tasks to keep all workers busy to the end, and no more parts than that needs."""
     if backend.workers == 1:
-        return _LARGEST_TASK
+        return backend.largest_task
     smallest = _SMALLEST_TASK
     if runs_python and backend.executor == "threads":
         # No pool will spread the calls of a slow function, so tasks must.
         smallest = min(max(total // backend.workers, 4096), smallest)
-    return min(max(total // (_TASKS_PER_WORKER * backend.workers), smallest), _LARGEST_TASK)
+    return min(max(total // (_TASKS_PER_WORKER * backend.workers), smallest), backend.largest_task)
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,17 @@ from framemr.backends.backend import Backend, Place
 from framemr.backends.choice import open_backend
 from framemr.backends.failure import FunctionFailed
 from framemr.dataset import Dataset
+from framemr.engine.checkpoint import Checkpoint
 from framemr.engine.job import Job
 from framemr.engine.reading import pieces_of
+from framemr.engine.receipt import Receipt
 from framemr.engine.stages import Mapped, Stages
-from framemr.engine.tasks import Receipt
 from framemr.inputs.input import Input, Listed, list_items
 from framemr.reporting.progress import Progress
 from framemr.reporting.stats import Stats, job_stats
 from framemr.reporting.tally import Tally
 from framemr.steps.caller import pack_step
+from framemr.steps.functions import PerKeyReducer
 from framemr.storage.destination import Destination
 from framemr.storage.scratch import Scratch
 
@@ -58,8 +60,13 @@ def _run(job: Job) -> dict[str | None, Dataset]:
                 temporary=name in scratches,
             )
             destinations[name] = entered.enter_context(destination)
-        inputs = _plan_inputs(job, backend, destinations, set(scratches))
-        mapped, reduced = Stages(job, backend, progress, destinations).run(inputs)
+        checkpoint = Checkpoint(job, settings, backend.name)
+        places = [
+            Place("temp_dir" if name in scratches else "output", own.staging.fs, own.staging.path)
+            for name, own in destinations.items()
+        ]
+        inputs = _plan_inputs(job, backend, destinations, [*places, *checkpoint.places()])
+        mapped, reduced = Stages(job, backend, progress, destinations, checkpoint).run(inputs)
         last = mapped.receipts if reduced is None else reduced
 
         def in_parallel(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -70,6 +77,7 @@ def _run(job: Job) -> dict[str | None, Dataset]:
             destination.prepare([r.written[name] for r in last if name in r.written], in_parallel)
         read = _conclude(mapped)
         stored = {name: destination.commit() for name, destination in destinations.items()}
+        checkpoint.remove()
     stats = _stats(job, backend, progress, read, mapped, reduced)
     progress.say(str(stats))
     job_id = uuid.uuid4().hex[:12]
@@ -83,16 +91,20 @@ def _plan_inputs(
     job: Job,
     backend: Backend,
     destinations: dict[str | None, Destination],
-    temporary: set[str | None],
+    places: list[Place],
 ) -> list[Input]:
     listed = [list_items(source.items) for source in job.sources]
     on_disk = [item for own in listed for item in own if isinstance(item, Listed)]
-    files = [file for item in on_disk for file in item.files]
-    if any(output.mode == "append_new" for output in job.outputs.values()):
-        if any(isinstance(item, pa.Table) for own in listed for item in own):
-            raise ValueError(
-                "mode='append_new' remembers input files, but this input is in memory."
-            )
+    only_new = any(output.mode == "append_new" for output in job.outputs.values())
+    remembered = [
+        item
+        for source, own in zip(job.sources, listed, strict=True)
+        if not (only_new and source.whole)
+        for item in own
+    ]
+    files = [file for item in remembered if isinstance(item, Listed) for file in item.files]
+    if only_new and any(isinstance(item, pa.Table) for item in remembered):
+        raise ValueError("mode='append_new' remembers input files, but this input is in memory.")
     taken = [
         {str(file) for file in destination.take_in(files)} for destination in destinations.values()
     ]
@@ -102,11 +114,8 @@ def _plan_inputs(
             f"only some have {min(set.union(*taken) - set.intersection(*taken))}. Run the job "
             "for the outputs that lack it first."
         )
-    places = [Place("input", item.files[0].fs, item.files[0].path) for item in on_disk]
-    for name, destination in destinations.items():
-        role = "temp_dir" if name in temporary else "output"
-        places.append(Place(role, destination.staging.fs, destination.staging.path))
-    backend.check_reach(places)
+    places = [*(Place("input", item.files[0].fs, item.files[0].path) for item in on_disk), *places]
+    backend.check_reach(places, ([s.map for s in job.sources], job.reducer, job.combiner))
     needed = (
         job.reducer.columns
         if job.reducer and not (job.combiner and job.combiner.runs_python)
@@ -116,7 +125,7 @@ def _plan_inputs(
     for source, own in zip(job.sources, listed, strict=True):
         new = [
             Listed(item.format, [file for file in item.files if str(file) in taken[0]])
-            if isinstance(item, Listed)
+            if isinstance(item, Listed) and not source.whole
             else item
             for item in own
         ]
@@ -157,6 +166,6 @@ def _stats(
             "inputs": read,
         },
         tallies,
-        per_key=reducer is not None and reducer.runs_python and not reducer.chunks_show,
+        per_key=isinstance(reducer, PerKeyReducer),
         could_combine=reducer is not None and reducer.runs_python and job.combiner is None,
     )

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from framemr.backends.backend import Backend
-from framemr.engine.checkpoint import Checkpoint
+from framemr.backends.backend import Backend, Blocks, MapsChanged
+from framemr.engine.checkpoint import Checkpoint, Saved
 from framemr.engine.combining import Gatherer
 from framemr.engine.job import Job
-from framemr.engine.reading import ReadTask, task_bytes, until_guesses_hold
-from framemr.engine.tasks import Mapper, MapToBlocks, MapToOutput, Receipt, ReduceToOutput, Writing
-from framemr.errors import LostDataError
+from framemr.engine.reading import ReadTask, pieces_of, task_bytes, until_guesses_hold
+from framemr.engine.receipt import Receipt
+from framemr.engine.scout import Scout
+from framemr.engine.tasks import Mapper, MapToBlocks, MapToOutput, ReduceToOutput, Writing
+from framemr.errors import LostDataError, WorkerError
 from framemr.inputs.input import Input
 from framemr.reporting.progress import Progress, Watch
 from framemr.shuffle.batches import Batcher
 from framemr.shuffle.budget import Budget
-from framemr.shuffle.plan import Plan
+from framemr.shuffle.plan import share_out
 from framemr.shuffle.store import Store
 from framemr.steps.caller import Caller
 from framemr.steps.pace import Pace
@@ -39,8 +42,7 @@ class Mapped:
     inputs: Sequence[Input]
     tasks: list[ReadTask]
     receipts: list[Receipt]
-    blocks: Any = None
-    buckets: int = 0
+    blocks: Blocks | None = None
 
 
 @dataclass
@@ -49,6 +51,7 @@ class Stages:
     backend: Backend
     progress: Progress
     destinations: dict[str | None, Destination]
+    checkpoint: Checkpoint
     budget: Budget = field(init=False)
 
     def __post_init__(self) -> None:
@@ -56,24 +59,29 @@ class Stages:
 
     def run(self, inputs: Sequence[Input]) -> tuple[Mapped, list[Receipt] | None]:
         """The map stage, and the receipts of the reduce stage if there is one."""
-        runs_python = any(source.map.runs_python for source in self.job.sources)
-        if self.job.reducer is None:
-            return until_guesses_hold(
-                self._map_only, inputs, self.backend, self.progress, runs_python
-            ), None
+        given, settings = self.job, self.backend.settings
+        runs_python = any(source.map.runs_python for source in given.sources)
         room = float("inf") if self.backend.keeps_blocks else self.budget.store
-        with closing(Store(room, self.backend.settings.temp_dir)) as store:
-            mapped = until_guesses_hold(
-                lambda inputs, tasks: self._map_to_blocks(inputs, tasks, store),
-                inputs,
-                self.backend,
-                self.progress,
-                runs_python,
-            )
-            try:
-                return mapped, self._reduce(mapped, store)
-            finally:
-                mapped.blocks = None
+        for _ in range(settings.retries + 1):
+            with closing(Store(room, settings.temp_dir)) as store, suppress(MapsChanged):
+                stage = partial(self._map, given, store)
+                mapped = until_guesses_hold(stage, inputs, self.backend, self.progress, runs_python)
+                return mapped, None if self.job.reducer is None else self._reduce(mapped, store)
+            inputs = mapped.inputs
+        raise WorkerError(
+            f"Workers were lost in each of {settings.retries + 1} tries, and the map gave other "
+            "rows when it ran again. Raise retries, or store the map's result in a job of its own."
+        )
+
+    def _map(
+        self, job: Job, store: Store, inputs: Sequence[Input], tasks: list[ReadTask]
+    ) -> Mapped:
+        if job.planner and any(input.scans for input in inputs):
+            scout = Scout(inputs, tasks, self.backend, self.budget, self.progress)
+            self.job = job.planner(job, scout)
+        if self.job.reducer is None:
+            return self._map_only(inputs, tasks)
+        return self._map_to_blocks(store, inputs, tasks)
 
     def _caller(self, step: Step, role: str, total_bytes: int) -> Caller:
         backend = self.backend
@@ -94,7 +102,11 @@ class Stages:
             )
             for number, source in enumerate(self.job.sources)
         ]
-        return Mapper(inputs, callers, self.budget, Checkpoint(), watch)
+        return Mapper(inputs, callers, self.budget, watch)
+
+    def _saved_maps(self, inputs: Sequence[Input], tasks: list[ReadTask], after: object) -> Saved:
+        maps = [source.map for source in self.job.sources]
+        return self.checkpoint.stage(maps, after, [(i.scans, i.keys) for i in inputs], tasks)
 
     def _writing(self, tasks: int) -> Writing:
         stagings = {}
@@ -105,11 +117,13 @@ class Stages:
         return Writing(stagings, self.budget.block // len(stagings))
 
     def _map_only(self, inputs: Sequence[Input], tasks: list[ReadTask]) -> Mapped:
+        if self.job.parts and tasks:
+            tasks = [ReadTask(0, 0, pieces_of(0, tasks))]
         with self.progress.stage("map", [task.size for task in tasks]) as watch:
             writing = self._writing(len(tasks))
-            receipts = self.backend.run(
-                watch, MapToOutput(self._mapper(inputs, tasks, watch), writing), tasks
-            )
+            saved = self._saved_maps(inputs, tasks, None)
+            work = MapToOutput(self._mapper(inputs, tasks, watch), writing, saved)
+            receipts = self.backend.run(watch, work, tasks)
         mapped = Mapped(inputs, tasks, receipts)
         if not any(receipt.written for receipt in receipts):
             empty = [result for results in self._empty_results(mapped) for result in results]
@@ -117,7 +131,7 @@ class Stages:
         return mapped
 
     def _map_to_blocks(
-        self, inputs: Sequence[Input], tasks: list[ReadTask], store: Store
+        self, store: Store, inputs: Sequence[Input], tasks: list[ReadTask]
     ) -> Mapped:
         job = self.job
         assert job.reducer is not None
@@ -127,9 +141,11 @@ class Stages:
         gatherer = Gatherer(combiner, job.combine_each_call, self.budget.block)
         with self.progress.stage("map", [task.size for task in tasks]) as watch:
             mapper = self._mapper(inputs, tasks, watch)
-            work = MapToBlocks(mapper, gatherer, store, buckets, job.reducer.ranges is not None)
+            saved = self._saved_maps(inputs, tasks, (job.combiner, job.combine_each_call))
+            by_range = job.reducer.ranges is not None
+            work = MapToBlocks(mapper, gatherer, store, buckets, by_range, saved)
             receipts, blocks = self.backend.map(watch, work, tasks)
-        return Mapped(inputs, tasks, receipts, blocks, buckets)
+        return Mapped(inputs, tasks, receipts, blocks)
 
     def _bucket_count(self, total_bytes: int) -> int:
         """Many more than reducers, so that they can be shared out evenly once sizes are known."""
@@ -148,24 +164,22 @@ class Stages:
         )
 
     def _reduce(self, mapped: Mapped, store: Store) -> list[Receipt]:
-        reducer = self.job.reducer
-        assert reducer is not None
-        censuses = [receipt.census for receipt in mapped.receipts if receipt.census]
-        total = sum(int(census.sizes.sum()) for census in censuses)
-        plan = Plan.of(censuses, mapped.buckets, self._reducer_count(total))
-        writing = self._writing(len(plan.shares))
-        if not plan.shares:
-            return [self._write_columns(writing, 0, self._columns_without_rows(mapped))]
+        reducer, blocks = self.job.reducer, mapped.blocks
+        assert reducer is not None and blocks is not None
+        if not any(receipt.layouts for receipt in mapped.receipts):
+            return [self._write_columns(self._writing(0), 0, self._columns_without_rows(mapped))]
+        total = int(blocks.census[1, -1])
+        parts = self.job.parts
+        shares = share_out(blocks.census, parts or self._reducer_count(total), by_size=not parts)
         batcher = Batcher(self._layouts(mapped), self.budget, store)
-        with self.progress.stage("reduce", [share.size for share in plan.shares]) as watch:
-            work = ReduceToOutput(
-                batcher, self._caller(reducer, "reduce", total), writing, Checkpoint(), watch
-            )
-            receipts = self.backend.reduce(watch, work, mapped.blocks, plan)
-        if len(receipts) != len(plan.shares):
-            raise LostDataError(
-                f"Only {len(receipts)} of {len(plan.shares)} reduce tasks got their rows."
-            )
+        caller, writing = self._caller(reducer, "reduce", total), self._writing(len(shares))
+        maps = [receipt.saved_as for receipt in mapped.receipts]
+        saved = self.checkpoint.stage(reducer, maps, shares, blocks.census.shape)
+        with self.progress.stage("reduce", [share.size for share in shares]) as watch:
+            work = ReduceToOutput(batcher, caller, writing, saved, watch)
+            receipts = self.backend.reduce(watch, work, blocks, shares)
+        if len(receipts) != len(shares):
+            raise LostDataError(f"Only {len(receipts)} of {len(shares)} reduce tasks got rows.")
         return receipts
 
     def _layouts(self, mapped: Mapped) -> list[Layout]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from framemr.engine.checkpoint import Checkpoint
+from framemr.engine.checkpoint import Saved
 from framemr.engine.combining import Gatherer, origin_of
 from framemr.engine.reading import ReadTask
+from framemr.engine.receipt import Receipt
 from framemr.errors import KeyValError, LostDataError
 from framemr.inputs.input import Input, Piece
 from framemr.inputs.memory import MemoryFile
@@ -21,30 +22,17 @@ from framemr.reporting.tally import Tally
 from framemr.shuffle.batches import Batcher
 from framemr.shuffle.blocks import Block, MemoryBlock
 from framemr.shuffle.budget import Budget
-from framemr.shuffle.plan import Census, Share, buckets_by_hash
+from framemr.shuffle.plan import Share, buckets_by_hash
 from framemr.shuffle.store import Store
 from framemr.steps.caller import Caller
 from framemr.steps.step import Chunk, Result, Rows, masked_columns
-from framemr.storage.destination import Staging, Written
+from framemr.storage.destination import Staging
 from framemr.tables.grouping import Codes
 from framemr.tables.layout import Layout, key_table
 from io_formats import Report
 from io_formats.errors import nearest
 
-
-@dataclass
-class Receipt:
-    tally: Tally = field(default_factory=Tally)
-    reports: list[Report] = field(default_factory=list)
-    """One for each split that was read."""
-    identity: str = ""
-    """Names the checkpointed results of a map task, which those of reduce tasks depend on."""
-    written: dict[str | None, Written] = field(default_factory=dict)
-    census: Census | None = None
-    layouts: list[tuple[str, Layout]] = field(default_factory=list)
-    """Of what went into the shuffle, each with its origin."""
-    empty: Result | None = None
-    """The columns of a map that gave no rows."""
+_MANY_FILES = 32
 
 
 @dataclass(frozen=True)
@@ -92,14 +80,18 @@ class Mapper:
     inputs: Sequence[Input]
     callers: Sequence[Caller]
     budget: Budget
-    checkpoint: Checkpoint
     watch: Watch
 
     def results(self, task: ReadTask, receipt: Receipt) -> Iterator[Result]:
         tally = receipt.tally
-        chunks = (chunk for piece in task.pieces for chunk in self._chunks(task, piece, receipt))
+        chunks: Iterator[Chunk] = (
+            chunk for piece in task.pieces for chunk in self._chunks(task, piece, receipt)
+        )
+        if len(task.pieces) >= _MANY_FILES:
+            chunks = _joining_small(chunks, self.callers[task.source], self.budget.chunk // 8)
         for result in self.callers[task.source].results(chunks, tally, self.watch):
             tally.totals["rows_out"] += len(result.table)
+            tally.most["columns_out"] = max(tally.most["columns_out"], result.table.num_columns)
             yield result
 
     def _chunks(self, task: ReadTask, piece: Piece, receipt: Receipt) -> Iterator[Chunk]:
@@ -110,19 +102,48 @@ class Mapper:
         )
         file = None if isinstance(piece.split.file, MemoryFile) else str(piece.split.file)
         masked = masked_columns(input.layouts[piece.scan])
+        receipt.tally.most["columns_in"] = len(input.layouts[piece.scan].schema)
         receipt.reports.append(report := Report())
         tables = receipt.tally.timed("read", input.read(piece, report, self.budget.chunk))
         offset = 0
         for table in _coalesced(tables, self.budget.chunk // 8):
-            row_bytes = table.nbytes / len(table)
+            row_bytes = max(table.nbytes / len(table), 1)
             while len(table):
                 rows = pace.chunk_rows(row_bytes)
                 # Equal chunks, so that no sliver is left over.
                 rows = -(-len(table) // -(-len(table) // rows))
                 yield Chunk([Rows(table.slice(0, rows), masked)], file, piece.number, offset)
                 table, offset = table.slice(rows), offset + rows
-                totals.update(rows_in=rows, bytes_in=int(rows * row_bytes), calls=1)
+                totals.update(rows_in=rows, bytes_in=int(rows * row_bytes))
                 self.watch.advance(task.number, totals["rows_in"], totals["bytes_in"])
+
+
+def _joining_small(chunks: Iterable[Chunk], caller: Caller, most_bytes: int) -> Iterator[Chunk]:
+    held: list[Chunk] = []
+    rows = size = 0
+    for chunk in chunks:
+        table, own_size = chunk.rows.table, chunk.rows.table.get_total_buffer_size()
+        rows, size = rows + len(table), size + own_size
+        fits = (
+            caller.joins_files
+            and size <= most_bytes
+            and rows <= caller.pace.chunk_rows(size / rows)
+        )
+        if held and not (fits and table.schema.equals(held[0].rows.table.schema, True)):
+            yield _joined(held)
+            held, rows, size = [], len(table), own_size
+        held.append(chunk)
+    if held:
+        yield _joined(held)
+
+
+def _joined(chunks: Sequence[Chunk]) -> Chunk:
+    first, *others = chunks
+    if not others:
+        return first
+    rows = Rows(pa.concat_tables(chunk.rows.table for chunk in chunks), first.rows.masked)
+    files = [(chunk.file, len(chunk.rows.table)) for chunk in chunks]
+    return Chunk([rows], f"{first.file} and {len(others):,} more", files=files)
 
 
 def _coalesced(tables: Iterable[pa.Table], least_bytes: int) -> Iterator[pa.Table]:
@@ -140,10 +161,11 @@ def _coalesced(tables: Iterable[pa.Table], least_bytes: int) -> Iterator[pa.Tabl
 class MapToOutput:
     mapper: Mapper
     writing: Writing
+    saved: Saved
 
     def __call__(self, task: ReadTask) -> Receipt:
         mapper, receipt = self.mapper, Receipt()
-        results = mapper.checkpoint.of_map(task, receipt, lambda: mapper.results(task, receipt))
+        results = self.saved.results(task.number, receipt, mapper.results(task, receipt))
         with closing(results):
             self.writing.write(task.number, results, receipt, mapper.watch)
         mapper.watch.advance(task.number, receipt.tally.totals["rows_in"])
@@ -157,15 +179,13 @@ class MapToBlocks:
     store: Store
     buckets: int
     by_range: bool
+    saved: Saved
 
     def __call__(self, task: ReadTask) -> tuple[Receipt, list[Block]]:
         mapper, receipt = self.mapper, Receipt()
         tally, blocks = receipt.tally, []
-
-        def gathered() -> Iterator[Result]:
-            return self.gatherer.tables(mapper.results(task, receipt), tally, mapper.watch)
-
-        with closing(mapper.checkpoint.of_map(task, receipt, gathered)) as results:
+        gathered = self.gatherer.tables(mapper.results(task, receipt), tally, mapper.watch)
+        with closing(self.saved.results(task.number, receipt, gathered)) as results:
             for result in results:
                 if not len(result.table):
                     receipt.empty = result
@@ -176,7 +196,6 @@ class MapToBlocks:
                     blocks.append(self.store.keep(block))
                 tally.totals["spilled_bytes"] += 0 if blocks[-1] is block else block.size
                 del result, block
-        receipt.census = Census.of(blocks)
         mapper.watch.advance(task.number, tally.totals["rows_in"])
         return receipt, blocks
 
@@ -191,13 +210,13 @@ class ReduceToOutput:
     batcher: Batcher
     caller: Caller
     writing: Writing
-    checkpoint: Checkpoint
+    saved: Saved
     watch: Watch
 
     def __call__(self, task: tuple[Share, list[Block]]) -> Receipt:
         (share, blocks), receipt = task, Receipt()
-        results = self.checkpoint.of_reduce(
-            share, receipt, lambda: self._results(share, blocks, receipt.tally)
+        results = self.saved.results(
+            share.number, receipt, self._results(share, blocks, receipt.tally)
         )
         with closing(results):
             self.writing.write(share.number, results, receipt, self.watch)
@@ -220,5 +239,6 @@ class ReduceToOutput:
             )
         if totals["rows_in"] != share.rows:
             raise LostDataError(
-                f"{share.rows:,} rows went into the shuffle for a reduce task, but {totals['rows_in']:,} came out."
+                f"{share.rows:,} rows went into the shuffle for a reduce task, "
+                f"but {totals['rows_in']:,} came out."
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from framemr.preview import printable
 
 QUIET_SECONDS = 2.0
 """A job that ends sooner shows nothing."""
+_RELAY_SECONDS = 0.25
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}B [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
 _LINE = "{desc}: {percentage:.0f}% {n_fmt}B [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
 
@@ -29,14 +30,25 @@ class Watch:
         self.total = sum(sizes)
         self.started = time.monotonic()
         self.status = ""
+        self.relay: Callable[[dict[int, tuple[int, int]], str], None] | None = None
+        """In a copy on a cluster's worker, what passes its news on to the original."""
         self._done: dict[int, tuple[int, int]] = {}
         self._cancelled = False
+        self._relayed = self.started
 
     def advance(self, task: int, rows: int, size: int | None = None) -> None:
         """How much of a task is done; with no `size`, all of it."""
-        if self._sizes:
-            whole = self._sizes[task]
-            self._done[task] = rows, whole if size is None else min(size, whole)
+        if not self._sizes:
+            return
+        whole = self._sizes[task]
+        self._done[task] = rows, whole if size is None else min(size, whole)
+        if self.relay and (size is None or time.monotonic() - self._relayed > _RELAY_SECONDS):
+            self._relayed = time.monotonic()
+            self.relay({task: self._done[task]}, self.status)
+
+    def hear(self, done: Mapping[int, tuple[int, int]], status: str) -> None:
+        self._done.update(done)
+        self.status = status or self.status
 
     def set_status(self, text: str) -> None:
         self.status = text
@@ -54,8 +66,7 @@ class Watch:
             raise Cancelled
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # On a cluster, progress comes with the receipts.
-        return Watch, (self.name,)
+        return Watch, (self.name, self._sizes)
 
 
 class Progress:

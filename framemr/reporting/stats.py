@@ -19,17 +19,17 @@ class Stats(dict[str, Any]):
         return "\n".join(map(printable, self._lines()))
 
     def _lines(self) -> Iterator[str]:
-        yield f"Finished in {self['seconds']:.1f} s ({self['backend']} backend, {self['workers']} workers)"
+        workers = f"{self['workers']} worker{'s' * (self['workers'] != 1)}"
+        yield f"Finished in {self['seconds']:.1f} s ({self['backend']} backend, {workers})"
         for name in ("map", "reduce"):
             if stage := self.get(name):
-                groups = f" in {stage['groups']:,} groups" if stage.get("groups") else ""
+                groups = f" ({stage['groups']:,} groups)" if stage.get("groups") else ""
+                rows = f"{stage['rows_in']:,} rows in{groups}, {stage['rows_out']:,} out"
                 spent = ", ".join(
                     f"{'function' if what == name else what} {seconds:.1f} s"
                     for what, seconds in stage["seconds"].items()
                 )
-                yield f"  {name:7} {stage['rows_in']:,} rows in{groups}, {stage['rows_out']:,} out; {spent}".rstrip(
-                    "; "
-                )
+                yield f"  {name:7} {rows}; {spent}".rstrip("; ")
         if resumed := sum(
             self[name]["resumed_tasks"] for name in ("map", "reduce") if name in self
         ):
@@ -59,6 +59,7 @@ def job_stats(
     for name, (tasks, tally) in stages.items():
         always = {"rows_in": 0, "rows_out": 0, "resumed_tasks": 0}
         stats[name] = {"tasks": tasks, **always, **tally.totals, "seconds": dict(tally.seconds)}
+        stats[name].update(tally.most)
     whole = Tally.sum(tally for _, tally in stages.values())
     stats["spilled_bytes"] = whole.totals["spilled_bytes"]
     stats["largest_groups"] = [{"key": key, "rows": rows} for rows, key in whole.largest]
@@ -85,9 +86,11 @@ def _advice(
         and rows > 20 * groups >= 20 * reduce["rows_out"]
         and seconds["shuffle"] > total / 4
     ):
-        yield f"The reduce makes one row of {rows // groups:,}. aggregate or a combiner would shrink the shuffle."
-    widest = max((read.get("columns", 0) for read in stats["inputs"]), default=0)
-    made = stats["map"].get("columns_out", widest)
+        yield (
+            f"The reduce makes one row of {rows // groups:,}. "
+            "aggregate or a combiner would shrink the shuffle."
+        )
+    widest, made = (stats["map"].get(name, 0) for name in ("columns_in", "columns_out"))
     if seconds["read"] > total / 2 and widest >= 3 * made > 0:
         yield (
             f"Most time went into reading {widest} columns, and the map gives {made}. "

@@ -21,6 +21,8 @@ class Tally:
     seconds: Counter[str] = field(default_factory=Counter)
     counters: Counter[str] = field(default_factory=Counter)
     """The user's own."""
+    most: Counter[str] = field(default_factory=Counter)
+    """What does not add up: the numbers of columns."""
     largest: list[tuple[int, str]] = field(default_factory=list)
     """The rows and the key of the largest groups, largest first."""
 
@@ -28,6 +30,7 @@ class Tally:
         self.totals.update(other.totals)
         self.seconds.update(other.seconds)
         self.counters.update(other.counters)
+        self.most |= other.most
         self.largest = sorted([*self.largest, *other.largest], reverse=True)[:LARGEST_GROUPS]
 
     @classmethod

@@ -74,10 +74,10 @@ class Batcher:
             return False
         if size - others > self.budget.group:
             raise GroupTooLargeError(
-                f"The group of key {describe_key(key_table(sample), row)} has {rows:,} rows and takes "
-                f"{(size - others) / 1e6:,.0f} MB; with this memory_limit one group may take "
-                f"{self.budget.group / 1e6:,.0f} MB. Add a combiner or use aggregate, drop columns in "
-                "the map, add a column to the key, or raise memory_limit."
+                f"The group of key {describe_key(key_table(sample), row)} has {rows:,} rows and "
+                f"takes {(size - others) / 1e6:,.0f} MB; with this memory_limit one group may take "
+                f"{self.budget.group / 1e6:,.0f} MB. Add a combiner or use aggregate, drop columns "
+                "in the map, add a column to the key, or raise memory_limit."
             )
         return True
 

@@ -62,27 +62,19 @@ class MemoryBlock(Block):
         return self.table.slice(self.row_edges[start], self.rows(start, stop))
 
     def only(self, start: int, stop: int) -> MemoryBlock:
-        """With all other buckets empty."""
-        first, last = self.row_edges[start], self.row_edges[stop]
-        return MemoryBlock(
-            self.source, self.row_edges.clip(first, last) - first, self.read(start, stop)
-        )
+        """With these buckets alone, numbered from 0."""
+        edges = self.row_edges[start : stop + 1]
+        return MemoryBlock(self.source, edges - edges[0], self.read(start, stop))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rows = np.diff(self.row_edges)
-        filled = np.flatnonzero(rows)
-        return _arrive, (self.source, len(rows), filled, rows[filled], to_bytes(self.table))
+        return _arrive, (self.source, self.row_edges, to_bytes(self.table))
 
     def __sizeof__(self) -> int:
         return self.size
 
 
-def _arrive(
-    source: int, count: int, filled: np.ndarray, rows: np.ndarray, data: pa.Buffer
-) -> MemoryBlock:
-    edges = np.zeros(count + 1, np.int64)
-    edges[filled + 1] = rows
-    return MemoryBlock(source, edges.cumsum(), from_bytes(data))
+def _arrive(source: int, row_edges: np.ndarray, data: pa.Buffer) -> MemoryBlock:
+    return MemoryBlock(source, row_edges, from_bytes(data))
 
 
 def _byte_edges(table: pa.Table, row_edges: np.ndarray) -> np.ndarray:

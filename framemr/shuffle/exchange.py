@@ -6,59 +6,64 @@ for it would drop null keys, hash 1 and 1.0 apart and call functions on invented
 
 from __future__ import annotations
 
-import uuid
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from framemr.shuffle.plan import Plan, Share
-
-T = TypeVar("T")
+from framemr.shuffle.blocks import Block, MemoryBlock
+from framemr.shuffle.plan import Share
 
 KEEP_OBJECTS = {"dataframe.convert-string": False}
-"""The Dask setting under which to build these frames, or receipts would be turned into text."""
+"""The Dask setting under which to build these frames, or blocks would be turned into text."""
 
 
-def reduce_by_reference(
-    plan: Plan, reduce: Callable[[Share, Sequence[int]], T], scheduler: Callable[..., Any]
-) -> list[T]:
-    """Within one process, where the number of a map task is enough to find its blocks."""
-    tasks = range(len(plan.censuses))
-    if len(plan.shares) <= 1:
-        return [reduce(share, tasks) for share in plan.shares]
+def by_reference(shares: Sequence[Share], blocks: Sequence[Sequence[Block]]) -> list[list[Block]]:
+    """The blocks of each share, within one process, where a block's number is enough to find it."""
+    every = [block for own in blocks for block in own]
+    if len(shares) == 1:
+        return [every]
     import dask
     import dask.dataframe as dd
 
-    labels = partition_labels(len(plan.shares))
-    fed = [plan.shares_fed_by(task) for task in tasks]
-    rows = block_rows(
-        labels, np.concatenate(fed), np.repeat(tasks, [len(shares) for shares in fed])
-    )
-
-    def reduce_rows(number: int, rows: pd.DataFrame) -> T:
-        return reduce(plan.shares[number], rows["map_task"].tolist())
-
+    starts, stops = np.array([(share.start, share.stop) for share in shares]).T
+    fed = np.array([block.row_edges[stops] > block.row_edges[starts] for block in every])
+    numbers, share_numbers = np.nonzero(fed)
+    rows = _block_rows(share_numbers, share_numbers, numbers, numbers)
     with dask.config.set(KEEP_OBJECTS):
-        frame = dd.from_pandas(rows, npartitions=1, sort=False)
-        results = grouped(frame, len(plan.shares), "tasks", reduce_rows).optimize()
-    # Dask's expression cache outlives the job, and must not keep its blocks alive.
-    try:
-        return in_share_order(scheduler(results.__dask_graph__(), results.__dask_keys__()))
-    finally:
-        del reduce
+        groups = _grouped(dd.from_pandas(rows, npartitions=1, sort=False)).compute(scheduler="sync")
+    return [[every[number] for number in held] for held in groups.sort_values("share")["held"]]
 
 
-def block_rows(labels: np.ndarray, shares: Any, map_tasks: Any, **payload: Any) -> pd.DataFrame:
-    shares = np.asarray(shares, np.int64)
-    numbers = {
-        "label": labels[shares],
-        "share": shares,
-        "map_task": np.asarray(map_tasks, np.int64),
+def rows_of_map_task(
+    task: int, blocks: Sequence[MemoryBlock], shares: Sequence[Share], labels: np.ndarray
+) -> pd.DataFrame:
+    """The block rows that carry a map task's rows to other processes."""
+    pieces = {
+        share.number: own
+        for share in shares
+        if (
+            own := [
+                b.only(share.start, share.stop) for b in blocks if b.rows(share.start, share.stop)
+            ]
+        )
     }
-    return pd.DataFrame(numbers | payload)
+    numbers = np.fromiter(pieces, np.int64)
+    held = np.fromiter(pieces.values(), object)
+    return _block_rows(labels[numbers], numbers, np.full(len(numbers), task), held)
+
+
+def between_workers(rows: Sequence[Any], count: int) -> list[Any]:
+    """From delayed `rows_of_map_task`, delayed frames of `share` and `held` lists of blocks."""
+    import dask
+    import dask.dataframe as dd
+
+    meta = rows_of_map_task(0, [], [], np.empty(0, np.int64))
+    with dask.config.set(KEEP_OBJECTS):
+        frame = dd.from_delayed(rows, meta, verify_meta=False)
+        frame = frame.shuffle("label", npartitions=count, shuffle_method="p2p", ignore_index=True)
+        return list(_grouped(frame).to_delayed())
 
 
 def partition_labels(count: int) -> np.ndarray:
@@ -74,34 +79,16 @@ def partition_labels(count: int) -> np.ndarray:
     return labels
 
 
-def grouped(frame: Any, count: int, method: str, reduce: Callable[[int, pd.DataFrame], Any]) -> Any:
-    """A Dask frame with the result of `reduce` for each share, given its rows in input order."""
-    shuffled = frame.shuffle(
-        on="label",
-        npartitions=count,
-        shuffle_method=method,
-        ignore_index=True,
-        max_branch=count + 1,
-    )
-    meta = pd.DataFrame({"share": pd.Series(dtype=np.int64), "result": pd.Series(dtype=object)})
-    return shuffled.groupby("label", group_keys=False).apply(_ReduceGroup(reduce), meta=meta)
+def _block_rows(labels: Any, shares: Any, order: Any, held: Any) -> pd.DataFrame:
+    return pd.DataFrame({"label": labels, "share": shares, "order": order, "held": held})
 
 
-@dataclass(frozen=True)
-class _ReduceGroup:
-    reduce: Callable[[int, pd.DataFrame], Any]
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
-        results = np.empty(min(len(rows), 1), object)
-        if len(rows):
-            results[0] = self.reduce(int(rows["share"].iloc[0]), rows.sort_values("map_task"))
-        return pd.DataFrame({"share": rows["share"].to_numpy()[:1], "result": results})
-
-    def __dask_tokenize__(self) -> str:
-        return self.token
+def _grouped(frame: Any) -> Any:
+    """A row for each share, with a list of what its block rows held, in input order."""
+    meta = pd.DataFrame({"share": pd.Series(dtype=np.int64), "held": pd.Series(dtype=object)})
+    return frame.groupby("label", group_keys=False).apply(_in_input_order, meta=meta)
 
 
-def in_share_order(partitions: Sequence[pd.DataFrame]) -> list[Any]:
-    found = {share: result for rows in partitions if len(rows) for share, result in rows.to_numpy()}
-    return [found[share] for share in sorted(found)]
+def _in_input_order(rows: pd.DataFrame) -> pd.DataFrame:
+    held = rows["held"].to_numpy()[np.argsort(rows["order"].to_numpy())].tolist()
+    return pd.DataFrame({"share": rows["share"].to_numpy()[:1], "held": [held][: len(rows)]})

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,20 +23,9 @@ def buckets_by_hash(table: pa.Table, count: int, salt: int = 0) -> Codes:
     return Codes(hashes.view(np.int64), count)
 
 
-@dataclass(frozen=True)
-class Census:
-    """What one map task put into each bucket that it used."""
-
-    buckets: np.ndarray
-    rows: np.ndarray
-    sizes: np.ndarray
-
-    @classmethod
-    def of(cls, blocks: Sequence[Block]) -> Census:
-        rows = np.diff(sum((block.row_edges for block in blocks), np.zeros(1, np.int64)))
-        sizes = np.diff(sum((block.byte_edges for block in blocks), np.zeros(1, np.int64)))
-        used = np.flatnonzero(rows)
-        return cls(used.astype(np.int32), rows[used], sizes[used])
+def census_of(blocks: Iterable[Block]) -> Any:
+    """The rows and the bytes before each edge between buckets; 0 without blocks. These add up."""
+    return sum(np.stack([block.row_edges, block.byte_edges]) for block in blocks)
 
 
 @dataclass(frozen=True)
@@ -49,34 +39,19 @@ class Share:
     size: int
 
 
-@dataclass(frozen=True)
-class Plan:
-    shares: Sequence[Share]
-    """In the order of their buckets. None is empty."""
-    censuses: Sequence[Census]
-    """By map task."""
-
-    @classmethod
-    def of(cls, censuses: Sequence[Census], buckets: int, reducers: int) -> Plan:
-        rows, sizes = np.zeros(buckets, np.int64), np.zeros(buckets, np.int64)
-        for census in censuses:
-            rows[census.buckets] += census.rows
-            sizes[census.buckets] += census.sizes
-        spans = [span for span in _even_spans(sizes, reducers) if rows[slice(*span)].any()]
-        shares = [
-            Share(number, start, stop, int(rows[start:stop].sum()), int(sizes[start:stop].sum()))
-            for number, (start, stop) in enumerate(spans)
-        ]
-        return cls(shares, censuses)
-
-    def shares_fed_by(self, map_task: int) -> np.ndarray:
-        stops = np.array([share.stop for share in self.shares])
-        return np.unique(np.searchsorted(stops, self.censuses[map_task].buckets, side="right"))
+def share_out(census: np.ndarray, reducers: int, *, by_size: bool) -> list[Share]:
+    """At most `reducers` shares with about as many bytes or buckets, in order. None is empty."""
+    rows, sizes = census
+    spans = _even_spans(sizes if by_size else np.arange(len(rows)), reducers)
+    spans = [(start, stop) for start, stop in spans if rows[stop] > rows[start]]
+    return [
+        Share(number, start, stop, int(rows[stop] - rows[start]), int(sizes[stop] - sizes[start]))
+        for number, (start, stop) in enumerate(spans)
+    ]
 
 
-def _even_spans(sizes: np.ndarray, count: int) -> list[tuple[int, int]]:
+def _even_spans(totals: np.ndarray, count: int) -> list[tuple[int, int]]:
     """At most `count` runs of buckets. After a heavy bucket, the rest is shared out anew."""
-    totals = np.concatenate([[0], sizes.cumsum()])
     edges = [0]
     for left in range(count, 0, -1):
         before = totals[edges[-1]]

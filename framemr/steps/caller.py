@@ -15,6 +15,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from framemr.backends.failure import FunctionFailed
 from framemr.backends.parcel import Parcel, cannot_travel
 from framemr.backends.processes import Pending, Remote
 from framemr.context import Call, current_call
@@ -34,19 +35,48 @@ class _Outcome:
     counters: Counter[str]
     seconds: float
     status: str | None
+    needs_file: bool
+
+
+class _WhichFile(BaseException):
+    """Ends a call on several files whose function asks for `current_file()`."""
+
+
+class _CallOnSeveralFiles(Call):
+    def __getattribute__(self, name: str) -> Any:
+        if name == "file":
+            raise _WhichFile
+        return super().__getattribute__(name)
 
 
 def _call(step: Step, chunk: Chunk, on_status: Callable[[str], None] | None = None) -> _Outcome:
     statuses: deque[str] = deque(maxlen=1)
-    call = Call(chunk.file, on_status or statuses.append)
-    token = current_call.set(call)
-    start = time.perf_counter()
+    counters: Counter[str] = Counter()
+
+    def results_of(chunk: Chunk) -> list[Result]:
+        call = (_CallOnSeveralFiles if chunk.files else Call)(
+            chunk.file, on_status or statuses.append
+        )
+        token = current_call.set(call)
+        try:
+            results = [result._replace(file=chunk.file) for result in step.apply(chunk)]
+        finally:
+            current_call.reset(token)
+        counters.update(call.counters)
+        return results
+
+    start, needs_file = time.perf_counter(), False
     try:
-        results = list(step.apply(chunk))
-    finally:
-        current_call.reset(token)
+        results = results_of(chunk)
+    except _WhichFile:
+        results, needs_file = [r for own in chunk.by_file() for r in results_of(own)], True
+    except FunctionFailed as failure:
+        # The job has failed, but one of the files alone may tell where.
+        for own in chunk.by_file():
+            results_of(own)
+        raise failure
     seconds = time.perf_counter() - start
-    return _Outcome(results, call.counters, seconds, statuses[0] if statuses else None)
+    return _Outcome(results, counters, seconds, statuses[0] if statuses else None, needs_file)
 
 
 def _call_or_greet(step: Step, chunk: Chunk | None) -> _Outcome | None:
@@ -61,6 +91,8 @@ class Caller:
         self._parcel = pack_step(step, role) if step.runs_python else None
         self.step: Any = step
         """For questions. Calls go through `results`."""
+        self.joins_files = step.runs_python
+        """Whether a chunk may hold several small files, which saves the cost of many calls."""
         self._remote: Remote | None = None
         self._in_flight: set[int] = set()
         self._lock = threading.Lock()
@@ -126,7 +158,8 @@ class Caller:
             watch.set_status(outcome.status)
         given = sum(rows.table.nbytes for rows in chunk.sides)
         self.pace.observe(outcome.seconds, given, sum(r.table.nbytes for r in outcome.results))
-        return [result._replace(file=chunk.file) for result in outcome.results]
+        self.joins_files &= not outcome.needs_file
+        return outcome.results
 
     def _count(self, chunk: Chunk, tally: Tally) -> None:
         if self.role != "reduce" or (starts := chunk.rows.starts) is None:

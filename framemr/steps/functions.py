@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -181,7 +182,7 @@ def _slices(frame: pd.DataFrame, starts: Any) -> Iterator[pd.DataFrame]:
     frame = frame.copy()  # Joins the columns of one dtype, which makes each slice cheaper.
     rows, fresh_index = frame.iloc, pd.RangeIndex.from_range
     edges = [*starts.tolist(), len(frame)]
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         piece = rows[start:stop]
         piece.index = fresh_index(range(stop - start))
         yield piece

@@ -1,4 +1,4 @@
-"""The contract of a map or a reducer: from chunks of Arrow rows to tables in the engine's layout."""
+"""The contract of a map or a reducer: from chunks of Arrow rows to tables of keys and values."""
 
 from __future__ import annotations
 
@@ -57,10 +57,18 @@ class Chunk:
     split: int = 0
     offset: int = 0
     """In a map: the split's number in its source, and that of the first row in the split."""
+    files: Sequence[tuple[str | None, int]] = ()
+    """If it joins several small files, the name and the number of rows of each."""
 
     @property
     def rows(self) -> Rows:
         return self.sides[0]
+
+    def by_file(self) -> Iterator[Chunk]:
+        start = 0
+        for file, count in self.files:
+            yield Chunk([Rows(self.rows.table.slice(start, count), self.rows.masked)], file)
+            start += count
 
 
 class Result(NamedTuple):
