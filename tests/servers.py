@@ -53,7 +53,7 @@ class Remote:
     def kill(self) -> None:
         for process in self.processes:
             process.kill()
-            process.wait()
+            process.communicate()
 
 
 @contextmanager
@@ -154,11 +154,12 @@ def _running(url: str, storage_options: dict[str, Any]) -> Iterator[tuple[Remote
 
 def _start(remote: Remote, folder: Path, command: list[Any], **environment: str) -> None:
     with open(folder / "log", "ab") as log:
-        remote.processes.append(
-            subprocess.Popen(
-                command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
-            )
+        server = subprocess.Popen(
+            command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log
         )
+    # If this process is killed, the pipe closes and the server goes too.
+    guard = subprocess.Popen(["sh", "-c", f"read _; kill -9 {server.pid}"], stdin=subprocess.PIPE)
+    remote.processes.extend([guard, server])
 
 
 def _wait(remote: Remote, folder: Path, attempt: Callable[[], object]) -> None:

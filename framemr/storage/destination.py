@@ -16,7 +16,7 @@ from framemr.storage.committing.transaction import Transaction
 from framemr.storage.existing.appending import Earlier, inferring_reader, kept_format
 from framemr.storage.existing.output import Output
 from framemr.storage.names import is_placeholder
-from framemr.storage.store import naming_full_disk, writable
+from framemr.storage.store import while_writing, writable
 from framemr.storage.writing.finishing import Finisher, Runner, layout_of
 from framemr.storage.writing.fit import Fit
 from framemr.storage.writing.pieces import Stage
@@ -75,7 +75,7 @@ class Destination:
         name = store.describe(self._located)
         if one_file:
             _refuse_splitting(self._format, name)
-        with self._exits as exits, naming_full_disk(name):
+        with self._exits as exits, while_writing(name):
             self._transaction = exits.enter_context(
                 Transaction(store, path, one_file, self._temporary)
             )
@@ -141,7 +141,7 @@ class Destination:
         buffer_bytes = max((receipt.buffer_bytes for receipt in receipts), default=BLOCK_BYTES)
         finisher = Finisher(staging, layout_of(receipts, staging), buffer_bytes)
         plan = file_change if output.one_file else folder_change
-        with naming_full_disk(output.name):
+        with while_writing(output.name):
             self._outcome: Outcome = plan(
                 finisher, receipts, run, output, self._earlier, self._transaction
             )
@@ -150,7 +150,7 @@ class Destination:
 
     def commit(self) -> Stored:
         output, format, schema = self._output, self._format, self._outcome.schema
-        with naming_full_disk(output.name):
+        with while_writing(output.name):
             self._transaction.commit()
         if self._earlier and format.continuation():
             # The old rows of a text output may have other types than the new.

@@ -13,7 +13,7 @@ from framemr.storage.committing.transaction import Transaction
 from framemr.storage.existing.contents import Contents, some_of
 from framemr.storage.existing.output import ledger_beside
 from framemr.storage.names import SUCCESS, is_within
-from framemr.storage.store import LocalStore, Store, naming_full_disk
+from framemr.storage.store import LocalStore, Store, while_writing
 
 
 def delete(store: Store, path: str, force: bool) -> None:
@@ -36,7 +36,7 @@ def move(store: Store, path: str, target_store: Store, target: str) -> None:
         if old.one_file:
             target_store.remove_tree(ledger_beside(target))
         if not _renamed(old, new):
-            with naming_full_disk(name):
+            with while_writing(name):
                 _copy(old, new)
             _delete(old)
 

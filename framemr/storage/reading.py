@@ -44,7 +44,7 @@ def list_input(
         except (FileNotFoundError, FormatError) as error:
             failure = error
         slots = list(unfinished(store, root, files))
-        if any([settle(slot) for slot in slots]):
+        if sum(map(settle, slots)):
             previous = None
             continue
         for journal in filter(None, map(Journal.read, slots)):

@@ -14,13 +14,14 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
-
-from fsspec import AbstractFileSystem
+from typing import TYPE_CHECKING, Any
 
 from framemr.storage.committing.claims import Claim, remove_if_dead
 from framemr.storage.names import new_token
-from framemr.storage.store import LocalStore, Store, store_of, writable
+from framemr.storage.store import LocalStore, Store, is_anothers, store_of, writable
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 PREFIX = "framemr-scratch-"
 LAPSE_SECONDS = 24 * 3600.0
@@ -83,7 +84,7 @@ class _Home:
         self.store.make_folder(self.path, private=True)
         try:
             self.claim = Claim(self.store, f"{self.path}/claim.")
-        except FileNotFoundError:
+        except (FileNotFoundError, FileExistsError):
             return False
         # Claiming makes a folder that was swept away again, but open to all.
         if is_there := self.is_there():
@@ -113,14 +114,8 @@ def _sweep(own: _Home, temp_dir: str) -> None:
     for name in store.names(temp_dir):
         if name.startswith(PREFIX) and (path := posixpath.join(temp_dir, name)) != own.path:
             with suppress(OSError):
-                if not _is_anothers(store, path):
+                if not is_anothers(store, path):
                     _sweep_one(own, path)
-
-
-def _is_anothers(store: Store, path: str) -> bool:
-    if not isinstance(store, LocalStore) or os.name == "nt":
-        return False
-    return os.path.islink(path) or os.stat(path).st_uid != os.geteuid()
 
 
 def _sweep_one(own: _Home, path: str) -> None:

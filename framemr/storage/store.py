@@ -14,22 +14,23 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeVar
 
-from fsspec import AbstractFileSystem
-from fsspec.implementations.local import LocalFileSystem
+from io_formats.files import describe, is_local, is_web, locate, redacted
 
-from io_formats.files import describe, is_web, locate, redacted
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 Item = TypeVar("Item")
 Kind = Literal["file", "folder"]
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _UPLOAD_BYTES = 16 << 20
+_CLIENTS = ("botocore", "aiobotocore", "aiohttp")
 
 
 def store_of(fs: AbstractFileSystem) -> Store:
-    if isinstance(fs, LocalFileSystem):
+    if is_local(fs):
         return LocalStore(fs)
     if fs.protocol in ("hdfs", "viewfs"):
         return HdfsStore(fs)
@@ -46,6 +47,13 @@ def writable(
     return store_of(fs), located
 
 
+def is_anothers(store: Store, path: str) -> bool:
+    """Whether another user may have put this in a shared folder."""
+    if not isinstance(store, LocalStore) or os.name == "nt":
+        return False
+    return os.path.islink(path) or os.stat(path).st_uid != os.geteuid()
+
+
 def in_threads(function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
     """For calls that wait on a disk or a server. None is still running when this returns."""
     if len(items := list(items)) < 3:
@@ -55,6 +63,23 @@ def in_threads(function: Callable[[Item], Any], items: Iterable[Item]) -> list[A
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def while_writing(output: str) -> Iterator[None]:
+    """Errors of a disk or a server are OSErrors, which tasks retry, and they name the output."""
+    try:
+        with naming_full_disk(output):
+            yield
+    except OSError as error:
+        note = f"This happened while writing {output}."
+        if output not in str(error) and note not in getattr(error, "__notes__", ()):
+            error.add_note(note)
+        raise
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] not in _CLIENTS:
+            raise
+        raise OSError(f"Cannot write {output}: {redacted(str(error))}") from None
 
 
 @contextmanager
@@ -200,6 +225,10 @@ class ObjectStore(Store):
     def _holds_files(self, folder: str) -> bool:
         listed = self._is_file_by_path(folder)
         return any(listed.values()) or any(map(self._holds_files, listed))
+
+    def names(self, folder: str) -> list[str]:
+        # Asked for a folder that is not there, fsspec would list all of its parent.
+        return super().names(folder) if self.fs.isdir(folder) else []
 
     def children(self, folder: str) -> list[str]:
         listed = self._is_file_by_path(folder).items()

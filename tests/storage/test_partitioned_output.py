@@ -78,12 +78,16 @@ def test_equal_values_of_different_types_share_a_folder(place):
         return v.assign(day=1 if v["id"].iloc[0] else 1.0)
 
     with fm.options(chunk_rows=1):
-        fm.mapreduce(frame([0, 1]), place / "out", mixed, output_format=output("csv", partition_by="day"))
+        fm.mapreduce(
+            frame([0, 1]), place / "out", mixed, output_format=output("csv", partition_by="day")
+        )
     assert (len(place.parts()), ids(place / "out")) == (1, [0, 1])
 
 
 @only_local
-@pytest.mark.parametrize(("name", "format"), [("out", None), ("out.arrow", None), ("out", "parquet")])
+@pytest.mark.parametrize(
+    ("name", "format"), [("out", None), ("out.arrow", None), ("out", "parquet")]
+)
 def test_categories_that_differ_from_call_to_call_and_job_to_job(place, name, format):
     def label(k, v):
         return v.assign(day=pd.Categorical(v["id"].astype(str)))

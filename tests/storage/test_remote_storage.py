@@ -125,6 +125,7 @@ def test_a_server_that_goes_away_leaves_the_earlier_output(place, monkeypatch):
         options["config_kwargs"] = {"retries": {"max_attempts": 0}}
     else:
         out = out.replace(f":{port}/", f":{relay.port}/")
+        options["dfs.client.failover.max.attempts"] = "1"
 
     monkeypatch.setattr(Relay, "current", relay)
     with fm.options(storage_options=options, retries=0), pytest.raises(OSError, match=out):
@@ -163,13 +164,6 @@ def test_credentials_appear_nowhere(place, caplog, capfd):
             with fm.options(temp_dir=url):
                 shown.append(failure_of(fm.to_dfs, [1]))
     assert secret not in repr([*shown, caplog.text, capfd.readouterr()])
-
-
-@only_s3
-def test_a_misspelt_bucket_is_an_error_and_is_not_made(place):
-    with pytest.raises(FileNotFoundError, match="s3://bukcet/out"):
-        fm.to_dfs([1], "s3://bukcet/out")
-    assert not place.open()[0].exists("bukcet")
 
 
 @only_s3

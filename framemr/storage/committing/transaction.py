@@ -1,4 +1,4 @@
-"""One job's hold on one output: the lock, the stage, and the safest commit that the store allows."""
+"""One job's hold on one output: the lock, the stage, and the safest commit that its store has."""
 
 from __future__ import annotations
 

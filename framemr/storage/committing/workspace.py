@@ -23,7 +23,7 @@ import xxhash
 from framemr.storage.committing import claims
 from framemr.storage.committing.claims import Claim
 from framemr.storage.names import table_of
-from framemr.storage.store import LocalStore, Store
+from framemr.storage.store import LocalStore, Store, is_anothers
 
 INNER = ".framemr"
 LAPSE_SECONDS = 20.0
@@ -56,10 +56,9 @@ def entries(store: Store, workspace: str) -> list[str]:
 
 
 def _is_strangers(store: Store, workspace: str) -> bool:
-    if not isinstance(store, LocalStore) or os.name == "nt" or not workspace.endswith(INNER):
+    if not workspace.endswith(INNER) or not is_anothers(store, workspace):
         return False
-    shared = os.stat(posixpath.dirname(workspace)).st_mode & stat.S_ISVTX
-    return bool(shared and os.lstat(workspace).st_uid != os.geteuid())
+    return bool(os.stat(posixpath.dirname(workspace)).st_mode & stat.S_ISVTX)
 
 
 @dataclass(frozen=True)
@@ -99,10 +98,12 @@ def slots_of(store: Store, output: str, one_file: bool) -> list[Slot]:
     levels = map(os.fsencode, output[len(table) :].split("/")[1:])
     name = "-".join(["output", *map(xxhash.xxh32_hexdigest, levels)])
     slots = [Slot(store, workspace, name) for workspace in workspaces_of(table)]
-    if isinstance(store, LocalStore) and os.path.isdir(table):
-        if os.path.ismount(table) or not os.access(posixpath.dirname(table), os.W_OK):
-            slots.reverse()
-    return slots
+    return slots[::-1] if isinstance(store, LocalStore) and _has_no_room_beside(table) else slots
+
+
+def _has_no_room_beside(folder: str) -> bool:
+    is_closed = not os.access(posixpath.dirname(folder), os.W_OK)
+    return os.path.isdir(folder) and (is_closed or os.path.ismount(folder))
 
 
 class Lock:

@@ -1,4 +1,4 @@
-"""An output that is appended to: its format, partitioning and columns, which new rows must share."""
+"""The format, partitioning and columns of an output, which appended rows must share."""
 
 from __future__ import annotations
 
@@ -105,9 +105,9 @@ class Earlier:
         """`contents` is None for an output that is one file."""
         is_text = format.continuation() is not None
         stored = _stored_schema(files, format, whole=is_text and contents is None)
-        if is_text and stored.names in ([], ["val"], [f"val_{n}" for n in range(len(stored))]):
-            if format.continuation() == format or not stored.names:
-                return cls(files, format, output, stored, None)
+        is_unnamed = stored.names in (["val"], [f"val_{n}" for n in range(len(stored))])
+        if is_text and is_unnamed and (format.continuation() == format or not stored.names):
+            return cls(files, format, output, stored, None)
         fields = list(stored)
         last = files[-1]
         for name in sorted(last.partition, key=lambda n: last.partition_positions.get(n, 1 << 30)):

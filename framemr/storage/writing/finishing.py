@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from framemr.errors import KeyValError
-from framemr.storage.store import naming_full_disk, store_of
+from framemr.storage.store import store_of, while_writing
 from framemr.storage.writing.buffer import Buffer
 from framemr.storage.writing.partitioning import Share, Slice, shares
 from framemr.storage.writing.pieces import Piece, PieceWriter, Spool, kept_labels
@@ -139,7 +139,7 @@ class Finisher:
         return pieces[0]
 
     def encode(self, format: OutputFormat, share: Share) -> list[Piece]:
-        with naming_full_disk(self.staging.stage.output):
+        with while_writing(self.staging.stage.output):
             by, tables = partition_names(self.staging.format), self._read(share)
             if share.folder is not None:
                 rows = (table.drop_columns(by) for table in tables)
@@ -180,7 +180,7 @@ class Finisher:
         stage, store = self.staging.stage, store_of(self.staging.fs)
         files = [File(stage.fs, piece.path, piece.size) for piece in pieces]
         path = stage.new_path(compress=True)
-        with naming_full_disk(stage.output), store.create(path) as sink:
+        with while_writing(stage.output), store.create(path) as sink:
             for file in files:
                 for start in range(0, file.size, _COPY_BYTES):
                     sink.write(file.read_range(start, start + _COPY_BYTES))

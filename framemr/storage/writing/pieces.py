@@ -8,10 +8,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
-from fsspec import AbstractFileSystem
 
 from framemr.storage.store import LocalStore, store_of
 from framemr.storage.writing.fit import Fit
@@ -20,6 +19,9 @@ from io_formats.binary import native_part
 from io_formats.binary.native import NativeOutput
 from io_formats.compression import compressed, split_compression
 from io_formats.schema import conform
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 OPEN = "open"
 """On a server, the file that shows that a stage is still wanted."""

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from fsspec import AbstractFileSystem
 
-from framemr.storage.store import naming_full_disk
+from framemr.storage.store import while_writing
 from framemr.storage.writing.buffer import Buffer
 from framemr.storage.writing.partitioning import Run, grouped
 from framemr.storage.writing.pieces import Piece, PieceWriter, Stage
 from framemr.tables.layout import Layout, flatten
 from io_formats import OutputFormat
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 BLOCK_BYTES = 32 << 20
 """More at once would make no file better."""
@@ -85,7 +87,7 @@ class TaskWriter:
         if not self._staging.format.lossless and table.schema.metadata:
             table = flatten(table)
         if len(table):
-            with naming_full_disk(self._staging.stage.output):
+            with while_writing(self._staging.stage.output):
                 self._buffer.add(table)
         elif len(self._blanks) < _MOST_BLANKS and table.schema not in self._blanks:
             self._blanks.append(table.schema)
@@ -117,7 +119,7 @@ class TaskWriter:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        with naming_full_disk(self._staging.stage.output):
+        with while_writing(self._staging.stage.output):
             try:
                 if error is None:
                     self._buffer.flush()
