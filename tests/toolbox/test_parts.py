@@ -39,7 +39,7 @@ def parts_of(folder):
 
 
 @pytest.mark.parametrize(("rows", "parts"), [(100, 1), (100, 7), (3, 5), (120_000, 3)])
-def test_scatter_makes_even_parts_in_order(backend, rows, parts, tmp_path):
+def test_scatter_makes_even_parts_in_order(rows, parts, tmp_path):
     n = np.arange(rows)
     table = pa.table({"n": n, "text": np.where(n < rows // 10, "x" * 200, "")})
     with fm.options(reducers=2, **TINY):
@@ -93,7 +93,7 @@ def test_an_existing_output_is_refused_before_the_input_is_read(helper, tmp_path
         helper(tmp_path / "broken.parquet", tmp_path / "out.csv")
 
 
-def test_the_output_may_be_the_input(helper, tmp_path):
+def test_the_output_may_be_the_input(backend, helper, tmp_path):
     folder = as_files(numbers(3, 1, 2), tmp_path / "data", 3)
     helper(folder, folder, mode="overwrite", output_format="parquet")
     assert sorted(np.concatenate(parts_of(folder))) == [1, 2, 3]
@@ -105,6 +105,19 @@ def test_append_new_works_on_the_new_files_alone(helper, tmp_path):
     assert load().num_rows == 2
     pq.write_table(numbers(2, 4), folder / "later.parquet")
     assert sorted(load().to_pandas()["n"]) == sorted(load().to_pandas()["n"]) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("name", ["sort", "top", "distinct", "scatter"])
+def test_a_checkpoint_spares_the_map_stage(name, tmp_path):
+    run = partial(
+        HELPERS[name], as_files(numbers(3, 1000, 2), tmp_path / "in", 3), checkpoint=tmp_path / "c"
+    )
+    too_narrow = fm.make_output_format("parquet", schema=pa.schema({"n": pa.int8()}))
+    with pytest.raises(fm.SchemaError):
+        run(output_format=too_narrow)
+    result = run()
+    assert result.stats["map"]["resumed_tasks"]
+    assert sorted(result.to_pandas()["n"]) == [2, 3, 1000]
 
 
 def test_an_input_without_rows_or_columns(helper):

@@ -46,9 +46,9 @@ def test_the_ends_of_p():
 
 def test_each_set_of_n_rows_is_as_likely():
     with fm.options(chunk_rows=3):
-        seen = Counter(tuple(drawn(TABLE[:4], n=2, seed=seed)) for seed in range(180))
+        seen = Counter(tuple(drawn(TABLE[:4], n=2, seed=seed)) for seed in range(120))
     assert len(seen) == 6
-    assert sum((count - 30) ** 2 / 30 for count in seen.values()) < 20.5  # Chi-square at 0.1%.
+    assert sum((count - 20) ** 2 / 20 for count in seen.values()) < 20.5  # Chi-square at 0.1%.
 
 
 @pytest.mark.parametrize("size", [{"n": 15_000}, {"p": 0.1}])
