@@ -1,3 +1,8 @@
+import logging
+import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -14,10 +19,24 @@ LOCAL_BACKENDS = {
 }
 
 
-@pytest.fixture(params=list(LOCAL_BACKENDS))
+@pytest.fixture(scope="session")
+def cluster():
+    """The client of two worker processes on loopback. It is not Dask's default client."""
+    from distributed import Client, LocalCluster
+
+    quiet = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(params=[*LOCAL_BACKENDS, "cluster"])
 def backend(request):
     """Runs the test under each backend, and gives its name."""
-    with fm.options(**LOCAL_BACKENDS[request.param]):
+    settings = LOCAL_BACKENDS.get(request.param) or {"backend": request.getfixturevalue("cluster")}
+    with fm.options(**settings):
         yield request.param
 
 
@@ -26,3 +45,27 @@ def corpus():
     if not CORPUS.is_dir():
         pytest.skip("the public test files are not in ../shared/corpus")
     return CORPUS
+
+
+@pytest.fixture
+def start_script(tmp_path):
+    """Starts a script in `tmp_path`, with `tmp` there as its temporary folder."""
+    started = []
+
+    def start(code, *arguments):
+        (tmp_path / "tmp").mkdir(exist_ok=True)
+        (tmp_path / "script.py").write_text(textwrap.dedent(code))
+        environment = {**os.environ, "TMPDIR": str(tmp_path / "tmp")}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        command = [sys.executable, "script.py", *arguments]
+        started.append(
+            subprocess.Popen(
+                command, cwd=tmp_path, env=environment, start_new_session=True, **pipes
+            )
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()

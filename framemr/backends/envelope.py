@@ -11,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from framemr.backends.user_code import dumps_with_modules, users_modules
+from framemr.backends.user_code import dumps, dumps_with_modules, users_modules
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Envelope:
         except Exception:
             if exactly:
                 raise
-        return cls(cloudpickle.dumps(content))
+        return cls(dumps(content))
 
     def open(self) -> Any:
         self.enter()

@@ -7,7 +7,7 @@ import io
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
@@ -38,14 +38,14 @@ class Parcel(Generic[T]):
 
 
 class _LocalPickler(cloudpickle.Pickler):
-    """Keeps classes and modules as they are: loading a class here would rewrite the original."""
+    """Keeps classes, modules and code as they are: loading a class would rewrite the original."""
 
     def __init__(self, stream: io.BytesIO, kept: list[Any]) -> None:
         super().__init__(stream)
         self._kept = kept
 
     def reducer_override(self, obj: Any) -> Any:
-        if obj is not _Kept and isinstance(obj, type | ModuleType):
+        if obj is not _Kept and isinstance(obj, type | ModuleType | CodeType):
             self._kept.append(obj)
             return _Kept, (len(self._kept) - 1,)
         return super().reducer_override(obj)

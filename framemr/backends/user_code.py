@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
+import marshal
 import os
 import site
 import sys
 import sysconfig
 import threading
 from functools import cache
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -58,6 +59,21 @@ def users_modules() -> dict[str, ModuleType]:
     }
 
 
+class CodePickler(cloudpickle.Pickler):
+    """Keeps the file names of functions, which tracebacks and debuggers need."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):
+            return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)
+
+
+def dumps(content: Any) -> bytes:
+    stream = io.BytesIO()
+    CodePickler(stream).dump(content)
+    return stream.getvalue()
+
+
 def dumps_with_modules(content: Any) -> bytes:
     """A pickle that holds the user's modules as they are in memory, whatever is now on disk."""
     stream = io.BytesIO()
@@ -74,7 +90,7 @@ def dumps_with_modules(content: Any) -> bytes:
     return stream.getvalue()
 
 
-class _ModulePickler(cloudpickle.Pickler):
+class _ModulePickler(CodePickler):
     """Gives a module and its functions one namespace; cloudpickle would give them two."""
 
     def reducer_override(self, obj: Any) -> Any:

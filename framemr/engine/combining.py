@@ -60,7 +60,9 @@ class Gatherer:
                     if size >= self.block_bytes // 2:
                         held, size = [_joined(held)], 0
                         yield held.pop()
-        if held and (held := self._combined(_joined(held), tally, watch)):
+        if len(held) > (1 if self.each_call else 0):
+            held = self._combined(_joined(held), tally, watch)
+        if held:
             yield _joined(held)
         if not given and empty is not None:
             yield empty
@@ -117,7 +119,7 @@ def _check_keyed(result: Result, role: str = "map") -> None:
 
 
 def _in_place_of(given: pa.Table, made: pa.Table, step: object) -> pa.Table:
-    """A combiner's result, checked to stand in for its input: a reduce may see both kinds of row."""
+    """A combiner's result, checked to stand in for its input: a reduce may see both."""
     key, val = key_table(made), value_table(made)
     shared = [k.name for k in keys_of(given.schema) if k.is_value]
     if set(key.column_names) != set(key_table(given).column_names):

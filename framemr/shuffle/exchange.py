@@ -6,11 +6,13 @@ for it would drop null keys, hash 1 and 1.0 apart and call functions on invented
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from framemr.shuffle.blocks import Block, MemoryBlock
 from framemr.shuffle.plan import Share
@@ -40,22 +42,23 @@ def rows_of_map_task(
     task: int, blocks: Sequence[MemoryBlock], shares: Sequence[Share], labels: np.ndarray
 ) -> pd.DataFrame:
     """The block rows that carry a map task's rows to other processes."""
-    pieces = {
-        share.number: own
-        for share in shares
-        if (
-            own := [
-                b.only(share.start, share.stop) for b in blocks if b.rows(share.start, share.stop)
-            ]
-        )
-    }
+    pieces = {}
+    for share in shares:
+        span = share.start, share.stop
+        if own := [block.only(*span) for block in blocks if block.rows(*span)]:
+            pieces[share.number] = pickle.dumps(own, protocol=5)
     numbers = np.fromiter(pieces, np.int64)
-    held = np.fromiter(pieces.values(), object)
+    # A large type, or Dask could not sort over 2 GB of them.
+    held = pd.arrays.ArrowExtensionArray(pa.array(pieces.values(), pa.large_binary()))
     return _block_rows(labels[numbers], numbers, np.full(len(numbers), task), held)
 
 
+def arrived_blocks(held: list[bytes]) -> list[MemoryBlock]:
+    return [block for own in held for block in pickle.loads(own)]
+
+
 def between_workers(rows: Sequence[Any], count: int) -> list[Any]:
-    """From delayed `rows_of_map_task`, delayed frames of `share` and `held` lists of blocks."""
+    """From delayed `rows_of_map_task`, delayed frames of `share` and `held` (`arrived_blocks`)."""
     import dask
     import dask.dataframe as dd
 
@@ -90,5 +93,6 @@ def _grouped(frame: Any) -> Any:
 
 
 def _in_input_order(rows: pd.DataFrame) -> pd.DataFrame:
-    held = rows["held"].to_numpy()[np.argsort(rows["order"].to_numpy())].tolist()
+    cells = rows["held"].tolist()
+    held = [cells[row] for row in np.argsort(rows["order"].to_numpy())]
     return pd.DataFrame({"share": rows["share"].to_numpy()[:1], "held": [held][: len(rows)]})

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from framemr.backends.failure import FunctionFailed
@@ -98,7 +97,7 @@ class Caller:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (cloudpickle.dumps(self.step), self.role, self.pace)
+        return Caller, (self.step, self.role, self.pace)
 
     def reduce(self, batches: Iterable[list[Rows]], tally: Tally, watch: Watch) -> Iterator[Result]:
         """The results of a reducer for batches of whole groups."""
@@ -195,10 +194,6 @@ class Caller:
             self.pace.stay_on_threads()
             return None
         return remote
-
-
-def _arrive(step: bytes, role: str, pace: Pace) -> Caller:
-    return Caller(cloudpickle.loads(step), role, pace)
 
 
 def pack_step(step: Step, role: str) -> Parcel[Step]:

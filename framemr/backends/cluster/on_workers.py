@@ -21,9 +21,10 @@ from distributed import get_worker
 from framemr.backends.backend import Retrying
 from framemr.backends.envelope import Envelope
 from framemr.backends.failure import Failure
+from framemr.backends.user_code import dumps
 from framemr.shuffle.blocks import MemoryBlock
 from framemr.shuffle.digest import digest
-from framemr.shuffle.exchange import rows_of_map_task
+from framemr.shuffle.exchange import arrived_blocks, rows_of_map_task
 from framemr.shuffle.plan import Share, census_of
 
 PROGRESS_TOPIC = "framemr-progress"
@@ -36,7 +37,7 @@ class Sealed:
     """Dask neither looks inside nor shows it, and it may hold credentials."""
 
     def __init__(self, content: Any) -> None:
-        self._pickled = cloudpickle.dumps(content)
+        self._pickled = dumps(content)
 
     def open(self) -> Any:
         return cloudpickle.loads(self._pickled)
@@ -135,7 +136,7 @@ def reduce_groups(
     for number, held in zip(groups["share"], groups["held"], strict=True):
         share = plan[0][number]
         share = replace(share, start=0, stop=share.stop - share.start)
-        blocks = [block for own in held for block in own]
+        blocks = arrived_blocks(held)
         if sum(len(block.table) for block in blocks) == share.rows:
             results[share.number] = stage.run((share, blocks))
             if isinstance(failure := results[share.number], Failure):

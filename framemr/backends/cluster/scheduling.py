@@ -13,6 +13,7 @@ from distributed import Future, KilledWorker, as_completed
 
 from framemr.backends.backend import Backend, Blocks, MapsChanged, Place, Reduce, Retrying
 from framemr.backends.cluster import on_workers, reach
+from framemr.backends.cluster.chatter import quiet_shuffle
 from framemr.backends.cluster.on_workers import Sealed, Stage
 from framemr.backends.envelope import Envelope
 from framemr.backends.failure import Failure
@@ -93,7 +94,7 @@ class ClusterBackend(Backend):
         self, watch: Watch, work: Reduce[T], blocks: Blocks, shares: Sequence[Share]
     ) -> list[T]:
         results: dict[int, T] = {}
-        with self._stage(watch, work) as (stage, futures):
+        with self._stage(watch, work) as (stage, futures), quiet_shuffle():
             futures += self._submit_shares(stage, blocks.by_task, shares)
             # From here on, Dask frees each map task's blocks once they are sent.
             blocks.by_task.clear()
