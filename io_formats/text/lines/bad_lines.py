@@ -5,8 +5,10 @@ from __future__ import annotations
 import csv
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from fsspec import AbstractFileSystem
@@ -14,6 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
 from io_formats.errors import FormatError
+from io_formats.files import describe
 
 _SHOWN = 100
 _HEADER = ("file", "line", "cause", "text")
@@ -50,21 +53,34 @@ def check_policy(on_bad_lines: object) -> None:
         )
 
 
-def save(lines: Iterable[tuple[str, BadLine]], fs: AbstractFileSystem, path: str) -> None:
-    """Writes CSV, or JSON Lines if the name says so, all or nothing."""
+def version(fs: AbstractFileSystem, path: str) -> str | None:
+    if fs.isdir(path):
+        raise ValueError(f"on_bad_lines must name a file, but {describe(fs, path)} is a folder.")
+    return fs.ukey(path) if fs.exists(path) else None
+
+
+def save(
+    lines: Iterable[tuple[str, BadLine]], fs: AbstractFileSystem, path: str, stale: str | None
+) -> None:
+    """Writes CSV, or JSON Lines if the name says so, all or nothing.
+
+    It replaces the `stale` version. A newer one is from another input of the job, and is added to.
+    """
     folder, _, name = path.rpartition("/")
     draft = f"{folder}/.bad-lines-{uuid.uuid4().hex}"
     fs.makedirs(folder or "/", exist_ok=True)
     rows = ((file, bad.line, bad.cause, bad.text) for file, bad in lines)
     text = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+    codec, adding = infer_compression(name), version(fs, path) not in (stale, None)
     try:
-        with fs.open(draft, "wt", compression=infer_compression(name), **text) as sink:
+        with fs.open(draft, "wt", compression=codec, **text) as sink:
+            if adding:
+                with fs.open(path, "rt", compression=codec, **text) as earlier:
+                    shutil.copyfileobj(earlier, sink)
             if {"json", "jsonl", "ndjson"} & set(name.lower().split(".")[1:]):
                 sink.writelines(json.dumps(dict(zip(_HEADER, r, strict=True))) + "\n" for r in rows)
             else:
-                writer = csv.writer(sink)
-                writer.writerow(_HEADER)
-                writer.writerows(rows)
+                csv.writer(sink).writerows(rows if adding else chain([_HEADER], rows))
         if isinstance(fs, LocalFileSystem):
             os.replace(draft, path)
         else:

@@ -75,6 +75,8 @@ class LineInput(InputFormat):
     encoding: str | None = None
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
     plan: Plan | None = field(default=None, repr=False, compare=False)
+    stale_bad_lines: str | None = field(default=None, repr=False, compare=False)
+    """The version that the file for bad lines had before the job."""
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
@@ -103,7 +105,7 @@ class LineInput(InputFormat):
         return self.plan
 
     def for_input(self, files: Sequence[File]) -> Self:
-        self._refuse_to_overwrite(files)
+        stale = self._bad_lines_version(files)
         layouts = Heads(self.encoding and codec_name(self.encoding), self._sniff).layouts(files)
         sampled = _to_sample(files, layouts)
         total = sum(file.size for file in sampled)
@@ -113,7 +115,8 @@ class LineInput(InputFormat):
             source = self._source(file, layouts[file.path])
             found[file.path] = source.examine((0, file.size), most, self._strict, most // 2)
         whole = {path: () for path, finding in found.items() if finding.complete}
-        return self._planned(files, layouts, found, whole if len(whole) == len(files) else {})
+        planned = self._planned(files, layouts, found, whole if len(whole) == len(files) else {})
+        return replace(planned, stale_bad_lines=stale)
 
     @property
     def guessing(self) -> bool:
@@ -171,7 +174,7 @@ class LineInput(InputFormat):
         where = ""
         if self._policy not in ("error", "skip"):
             fs, path = locate(self._policy, self.storage_options)
-            bad_lines.save(self._bad_lines(reports), fs, path)
+            bad_lines.save(self._bad_lines(reports), fs, path, self.stale_bad_lines)
             stats["bad_lines_file"] = describe(fs, path)
             where = f"; see {describe(fs, path)}"
         if bad:
@@ -263,11 +266,13 @@ class LineInput(InputFormat):
             yield from (bad.after(lines) for bad in parsed.bad)
             lines += parsed.lines
 
-    def _refuse_to_overwrite(self, files: Sequence[File]) -> None:
-        if self._policy not in ("error", "skip"):
-            name = describe(*locate(self._policy, self.storage_options))
-            if any(str(file) == name for file in files):
-                raise ValueError(f"on_bad_lines names {name}, which is part of the input.")
+    def _bad_lines_version(self, files: Sequence[File]) -> str | None:
+        if self._policy in ("error", "skip"):
+            return None
+        fs, path = locate(self._policy, self.storage_options)
+        if (name := describe(fs, path)) in map(str, files):
+            raise ValueError(f"on_bad_lines names {name}, which is part of the input.")
+        return bad_lines.version(fs, path)
 
 
 def _block(batch_bytes: int) -> int:

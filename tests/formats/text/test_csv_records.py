@@ -4,7 +4,6 @@ import bz2
 import csv
 import gzip
 import io
-import json
 import lzma
 import random
 
@@ -255,26 +254,3 @@ def test_a_file_of_another_kind(read):
 def test_a_senseless_option_is_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         io_formats.make_input_format("csv", **options)
-
-
-def test_csv_spectrum(read_path, corpus):
-    folder = corpus / "csv-spectrum"
-    for case in json.loads((folder / "manifest.json").read_text())["files"]:
-        expected = json.loads((folder / case["expected"]).read_text())
-        assert read_path(folder / case["file"], dtype=str).table.to_pylist() == expected
-
-
-def test_messy_files(read_path, corpus):
-    folder = corpus / "messy-csv"
-    for case in json.loads((folder / "manifest.json").read_text())["files"]:
-        path, footer = folder / case["file"], len(case["footer_records"])
-        typed = read_path(path, skipfooter=footer)
-        assert len(typed.table) == case["data_rows"] == len(read_path(path).table) - footer
-        assert typed.stats["dialects"][0]["sep"] == case["delimiter"]
-        for name, written in zip(typed.table.column_names, case["columns"], strict=False):
-            assert name.startswith(written.strip())
-        for cell in case["cells"]:
-            value, text = typed.table[cell["column"]][cell["row"]].as_py(), cell["text"]
-            if not isinstance(value, str):
-                text = float(text.replace(case["thousands"] or " ", "").replace(",", "."))
-            assert value == text, (case["file"], cell)

@@ -134,12 +134,24 @@ def test_bad_lines_of_a_large_file_go_to_a_path(backend, tmp_path):
     assert "Skipped 2 bad lines" in str(result.stats)
 
 
-def test_bad_lines_go_to_another_file_system(tmp_path):
-    url = f"memory://{tmp_path.name}/bad.jsonl"
+@pytest.mark.parametrize("name", ["bad.csv", "bad.jsonl.gz"])
+def test_both_sides_of_a_join_share_the_file_and_a_rerun_replaces_it(tmp_path, name):
+    left = saved(tmp_path / "left.csv", "k,a\n1,2\nleft,2,3\n")
+    right = saved(tmp_path / "right.csv", "k,b\n1,3\nright,2,3\n")
+    format = fm.make_input_format("csv", on_bad_lines=tmp_path / name)
+    for _ in range(2):
+        fm.equijoin(left, right, on="k", input_format=format, verbose=False)
+        assert sorted(fm.from_dfs(tmp_path / name).val["text"]) == ["left,2,3", "right,2,3"]
+
+
+def test_bad_lines_go_to_a_url(tmp_path, s3):
+    url = f"{s3.url}/bad.jsonl"
     path = saved(tmp_path / "t.jsonl", '{"a": 1}\n{"a": \n{"a": 3}\n')
-    read = fm.from_dfs(path, fm.make_input_format("json", on_bad_lines=url))
-    assert read.val["a"].tolist() == [1, 3]
-    assert fm.from_dfs(url).val[["line", "text"]].values.tolist() == [[2, '{"a": ']]
+    with fm.options(storage_options=s3.storage_options):
+        for _ in range(2):
+            read = fm.from_dfs(path, fm.make_input_format("json", on_bad_lines=url))
+            assert read.val["a"].tolist() == [1, 3]
+            assert fm.from_dfs(url).val[["line", "text"]].values.tolist() == [[2, '{"a": ']]
 
 
 @pytest.mark.parametrize(
@@ -220,6 +232,32 @@ def test_what_is_not_a_table_is_refused_and_leaves_no_output(tmp_path, content, 
     with pytest.raises(FormatError, match=f"t.csv, {cause}"):
         job(saved(tmp_path / "t.csv", content), tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_csv_spectrum(corpus):
+    folder = corpus / "csv-spectrum"
+    for case in json.loads((folder / "manifest.json").read_text())["files"]:
+        expected = json.loads((folder / case["expected"]).read_text())
+        assert job(folder / case["file"], dtype=str).to_arrow().to_pylist() == expected
+
+
+def test_messy_files(corpus):
+    folder = corpus / "messy-csv"
+    for case in json.loads((folder / "manifest.json").read_text())["files"]:
+        path, footer = folder / case["file"], len(case["footer_records"])
+        result = job(path, skipfooter=footer)
+        table, (dialect,) = result.to_arrow(), result.stats["inputs"][0]["dialects"]
+        assert len(table) == case["data_rows"] == len(fm.from_dfs(path).val) - footer
+        assert dialect["sep"] == case["delimiter"]
+        found, right = (path.read_text(name) for name in (dialect["encoding"], case["encoding"]))
+        assert found.lstrip("\ufeff") == right.lstrip("\ufeff")
+        for name, written in zip(table.column_names, case["columns"], strict=False):
+            assert name.startswith(written.strip())
+        for cell in case["cells"]:
+            value, text = table[cell["column"]][cell["row"]].as_py(), cell["text"]
+            if not isinstance(value, str):
+                text = float(text.replace(case["thousands"] or " ", "").replace(",", "."))
+            assert value == text, (case["file"], cell)
 
 
 UNDER_A_CAP = """
