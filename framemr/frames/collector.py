@@ -15,7 +15,7 @@ from framemr.frames.convert import to_table
 from framemr.frames.keyval import KeyVal, sides
 from framemr.frames.objects import rows_to_table
 from framemr.frames.returns import pair_for_key
-from framemr.frames.sides import SCALARS, Side, to_side
+from framemr.frames.sides import SCALARS, Side, names_of, to_side
 from framemr.tables.arrays import take
 from framemr.tables.layout import pack
 from io_formats.pickled import PICKLED
@@ -99,7 +99,7 @@ class Collector:
         if not isinstance(side, pd.DataFrame):
             return side if side is None else tuple(side)
         self._frames += 1
-        return tuple(side.columns.tolist()), tuple(side.dtypes.tolist())
+        return names_of(side), tuple(side.dtypes.tolist())
 
     def _flush(self) -> None:
         for alike in self._alike.values():

@@ -6,7 +6,7 @@ import datetime as dt
 import inspect
 import re
 from collections import Counter
-from collections.abc import Iterator, KeysView, Mapping, Set, ValuesView
+from collections.abc import Iterator, KeysView, Mapping, Sequence, Set, ValuesView
 from copy import deepcopy
 from enum import Enum
 from numbers import Number
@@ -35,6 +35,7 @@ _COLUMNS = (
     *(pd.api.extensions.ExtensionArray, pa.Array, pa.ChunkedArray),
 )
 _GROUPBYS = (pd.api.typing.DataFrameGroupBy, pd.api.typing.SeriesGroupBy)
+_last_listed: tuple[pd.Index | None, tuple[Any, ...]] = (None, ())
 
 
 def to_side(data: Any, default: str) -> Side:
@@ -82,8 +83,19 @@ def has_labels(data: Any) -> bool:
     return isinstance(data, pd.DataFrame | pd.Series)
 
 
+def names_of(side: Side) -> Sequence[Any]:
+    """Listing pandas' labels is slow, and a per-key call asks for the same ones many times."""
+    global _last_listed
+    if isinstance(side, dict):
+        return tuple(side)
+    labels, names = _last_listed
+    if not side.columns.is_(labels):
+        labels, names = _last_listed = side.columns, tuple(side.columns.tolist())
+    return names
+
+
 def _with_text_names(frame: pd.DataFrame, default: str) -> pd.DataFrame:
-    names = frame.columns.tolist()
+    names = names_of(frame)
     if all(isinstance(name, str) for name in names):
         frame = frame.copy(deep=False)
     else:
@@ -110,7 +122,7 @@ def _from_stream(rows: pa.ChunkedArray, default: str, name: Any) -> pd.DataFrame
     return to_own_frame(pa.Table.from_arrays(rows.flatten(), names))
 
 
-def _refuse_repeats(names: list[str]) -> None:
+def _refuse_repeats(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         ((name, _),) = Counter(names).most_common(1)
         raise KeyValError(f"More than one column is named {name!r}. Rename or drop one.")
@@ -122,7 +134,7 @@ def default_names(default: str, count: int) -> list[str]:
 
 def follow_side(side: Side, other: str, default: str) -> Side:
     """With the default names of the other side, and no others, take those of this side."""
-    names = list(side) if isinstance(side, dict) else side.columns.tolist()
+    names = names_of(side)
     if not names or not names[0].startswith(other):
         return side
     if not all(re.fullmatch(rf"{other}(_\d+)?", name) for name in names):
@@ -219,10 +231,9 @@ def is_data(index: pd.Index) -> bool:
 
 def data_levels(index: pd.Index) -> list[pd.Index]:
     """All levels but unnamed ones of integers, which only number the rows."""
-    if index.nlevels == 1:
-        levels = [index]
-    else:
-        levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    if isinstance(index, pd.RangeIndex) and index.name is None:
+        return []
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
     return [
         level
         for level in levels

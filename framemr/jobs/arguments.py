@@ -80,7 +80,10 @@ def input_items(input: Any, common: Common) -> list[Location | pa.Table]:
     items = list(input) if isinstance(input, list | tuple) else [input]
     if not items:
         raise FileNotFoundError("The list of inputs is empty.")
-    return [_input_item(item, common) for item in items]
+    found = [_input_item(item, common) for item in items]
+    if any(isinstance(item, pa.Table) and len(item) and not item.num_columns for item in found):
+        raise ValueError("The input has rows but no columns. reset_index() makes one of its index.")
+    return found
 
 
 def _input_item(item: Any, common: Common) -> Location | pa.Table:

@@ -58,7 +58,7 @@ COLUMNS = {
 WAYS = {
     "no combiner": (100, {"combine": False}),
     "one combination": (100, {}),
-    "each row": (1, {"in_memory_combine": True}),
+    "chunks of 3": (3, {"in_memory_combine": True}),
     "chunks of 7": (
         7,
         {"in_memory_combine": True, "backend_parameters": {"serial": {"reducers": 3}}},

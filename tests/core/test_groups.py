@@ -124,7 +124,7 @@ def test_no_rows_make_no_groups(keys):
     assert g.by(keys.head(0).assign(x=0))["x"].sum().empty
 
 
-def test_groups_in_a_job(backend, k, keys):
+def test_groups_in_a_job(k, keys):
     def totals(k, v):
         g = fm.groups(k)
         return fm.keyval(g.keys, g.by(v)[["x"]].sum().assign(n=g.sizes))

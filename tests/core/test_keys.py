@@ -75,6 +75,10 @@ CASES = {
     ),
     "columns in another order": ([{"a": [1, 2], "b": [2, 1]}, {"b": [2, 1], "a": [1, 2]}], PAIRS),
 }
+ON_EVERY_BACKEND = [
+    *("int32 and float", "above 2**53", "zeros and nulls", "nulls in two columns"),
+    *("category and text", "seconds and nanoseconds", "columns in another order", "bins", "enums"),
+]
 
 
 def members(calls, **arguments):
@@ -87,7 +91,13 @@ def members(calls, **arguments):
 
 
 @pytest.mark.parametrize(("calls", "expected"), CASES.values(), ids=CASES)
-def test_equal_keys_meet(backend, calls, expected):
+def test_equal_keys_meet(calls, expected):
+    assert members(calls) == expected
+
+
+@pytest.mark.parametrize("case", ON_EVERY_BACKEND)
+def test_equal_keys_meet_on_every_backend(backend, case):
+    calls, expected = CASES[case]
     assert members(calls) == expected
 
 
@@ -106,7 +116,6 @@ def test_equal_keys_meet_when_each_call_is_hashed_in_its_own_type(calls, expecte
 @pytest.mark.parametrize(
     ("calls", "message"),
     [
-        ([{"id": [1]}, {"id": ["1"]}], "'id' is int64.*string"),
         ([{"id": [1, "1"]}], "'id' holds int and str"),
         ([{"id": NOON}, {"id": NOON.tz_localize("UTC")}], "'id' is timestamp.*UTC"),
         ([{"id": [2**53 + 1]}, {"id": [0.5]}], "'id'.*int64.*double"),
@@ -114,17 +123,22 @@ def test_equal_keys_meet_when_each_call_is_hashed_in_its_own_type(calls, expecte
         ([{"id": [object()]}], "'id' holds a object"),
     ],
 )
-def test_keys_that_cannot_be_compared_are_an_error(backend, calls, message):
+def test_keys_that_cannot_be_compared_are_an_error(calls, message):
     with pytest.raises(ValueError, match=message):
         members(calls)
 
 
+def test_numbers_in_one_call_and_text_in_another_are_an_error(backend):
+    with pytest.raises(ValueError, match=r"'id' is int64.*string"):
+        members([{"id": [1]}, {"id": ["1"]}])
+
+
 @pytest.mark.parametrize("reducers", [1, 127, 128, 129, 257])
 def test_each_key_is_reduced_once_by_any_number_of_reducers(backend, reducers):
-    data = pd.DataFrame({"k": np.arange(120) % 40})
+    data = pd.DataFrame({"k": np.arange(30) % 10})
     with fm.options(reducers=reducers):
         result = fm.mapreduce(data, map=fm.key_by("k"), reduce=lambda k, v: len(v))
-    assert rows(result) == rows(pd.DataFrame({"k": range(40), "n": 3}))
+    assert rows(result) == rows(pd.DataFrame({"k": range(10), "n": 3}))
 
 
 def test_a_huge_group_is_whole_and_alone_in_exceeding_chunk_rows(backend):

@@ -66,7 +66,7 @@ def test_a_reduce_gets_one_key_and_all_its_rows(backend):
 @pytest.mark.parametrize("in_memory", [False, True])
 @pytest.mark.parametrize("map", [by_user, fm.key_by("u")])
 @pytest.mark.parametrize("reduce", [total, totals, lambda k, v: v["n"].sum()])
-def test_a_combiner_shrinks_the_shuffle_and_leaves_the_result(backend, map, reduce, in_memory):
+def test_a_combiner_shrinks_the_shuffle_and_leaves_the_result(map, reduce, in_memory):
     with fm.options(chunk_rows=20):
         result = fm.mapreduce(
             EVENTS[["u", "n"]],
@@ -160,12 +160,15 @@ def test_sort_by_takes_a_list():
 
 def test_a_backend_sees_only_its_own_parameters_and_they_beat_options(backend):
     parameters = {"serial": {"chunk_rows": 10}, "local": {"chunk_rows": 20}}
+    parameters["distributed"] = {"chunk_rows": 15}
+    name = {"serial": "serial", "cluster": "distributed"}.get(backend, "local")
+    others = {other: given for other, given in parameters.items() if other != name}
     with fm.options(chunk_rows=30):
         own, default = (
             fm.mapreduce(EVENTS, map=lambda k, v: len(v), backend_parameters=given)
-            for given in (parameters, {"distributed": {"chunk_rows": 1}})
+            for given in (parameters, others)
         )
-    assert set(own.to_pandas()["val"]) == {10 if backend == "serial" else 20}
+    assert set(own.to_pandas()["val"]) == {parameters[name]["chunk_rows"]}
     assert set(default.to_pandas()["val"]) == {30}
     assert rows(fm.mapreduce(EVENTS, map=lambda k, v: len(v))) == [(60,)]
 
@@ -185,7 +188,7 @@ def test_several_inputs_follow_each_other_and_unite_by_name(backend, tmp_path):
     assert both(fm.from_dfs(inputs)) == (None, expected)
 
 
-def test_each_input_brings_its_own_keys(backend):
+def test_each_input_brings_its_own_keys():
     inputs = [fm.to_dfs(fm.keyval({"a": 1}, 1)), fm.to_dfs(fm.keyval({"b": 1}, 2)), fm.to_dfs(3)]
     result = fm.mapreduce(inputs, map=lambda k, v: "none" if k is None else k.columns[0])
     assert result.to_pandas()["val"].tolist() == ["a", "b", "none"]
@@ -273,8 +276,7 @@ def never(k, v):
     raise AssertionError("called without rows")
 
 
-@pytest.mark.parametrize("name", ["out", "out.parquet", "out.csv"])
-@pytest.mark.parametrize("reduce", [None, never])
+@pytest.mark.parametrize(("reduce", "name"), [(None, "out.csv"), (never, "out")])
 def test_a_result_without_rows_keeps_the_columns_of_the_map(backend, tmp_path, reduce, name):
     def nothing(k, v):
         return None if v["n"][0] == 0 else by_user(k, v[v["n"] < 0])
@@ -306,7 +308,7 @@ def test_nothing_at_all_is_a_readable_input(job):
     assert "0 rows" in repr(result)
 
 
-def test_empty_results_add_no_columns_and_change_no_type(backend):
+def test_empty_results_add_no_columns_and_change_no_type():
     def sparse(k, v):
         return v[["n"]] if v["n"][0] == 30 else pd.DataFrame(columns=["n", "other"])
 

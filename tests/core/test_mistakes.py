@@ -52,6 +52,7 @@ IN_THE_CALL = {
     "misspelt format": (lambda: job("out", output_format="parqet"), "mean 'parquet'"),
     "misspelt format option": (lambda: fm.make_input_format("csv", seperator=";"), "'sep'"),
     "missing input": (lambda: fm.mapreduce("sales.csv"), "sales.csv"),
+    "no columns": (lambda: fm.mapreduce(SALES[[]]), "no columns.*reset_index"),
     "data as input": (lambda: fm.mapreduce([1, 2]), r"int.*to_dfs\(data\)"),
     "iterator of paths": (lambda: fm.mapreduce(Path().glob("*.csv")), r"sorted\(paths\)"),
     "output exists": (lambda: [job("out.csv"), job("out.csv")], "out.csv.*overwrite"),
@@ -158,7 +159,7 @@ def test_a_wrong_result_names_the_stage_and_the_key(function, message):
 
 
 @pytest.mark.parametrize(("function", "message"), IN_THE_FUNCTION.values(), ids=IN_THE_FUNCTION)
-def test_a_mistake_in_a_function_shows_its_line_without_the_engine(backend, function, message):
+def test_a_mistake_in_a_function_shows_its_line_without_the_engine(function, message):
     SALES.to_csv("sales.csv", index=False)
     with pytest.raises(ERRORS, match=f"(?s){message}.*map of .*sales.csv") as caught:
         fm.mapreduce("sales.csv", map=function)

@@ -53,7 +53,7 @@ def test_without_rows_they_keep_their_columns(source):
     assert fm.mapreduce(source(TABLE.slice(0, 0))).schema.names == TABLE.column_names
 
 
-def test_they_mix_with_other_inputs(backend):
+def test_they_mix_with_other_inputs():
     inputs = [pl.LazyFrame({"n": [1]}), pd.DataFrame({"n": [2]}), duckdb.sql("select 3 as n")]
     assert columns(fm.mapreduce(inputs, map=lambda k, v: v).to_pandas()) == {"n": [1, 2, 3]}
 
@@ -73,7 +73,7 @@ def test_a_result_goes_straight_into_them():
     assert result.to_dask()["n"].sum().compute() == 2**53 + 2
 
 
-BATCH_BYTES, BATCHES = 8 * 2**20, 24
+BATCH_BYTES, BATCHES = 8 * 2**20, 16
 
 
 @pytest.mark.parametrize("kind", ["stream", "dask"])

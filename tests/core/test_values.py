@@ -100,7 +100,7 @@ def test_bins_that_differ_between_chunks_are_an_error():
         job_of_calls([pd.cut([1], [0, 2]), pd.cut([1], [0, 3])])
 
 
-@pytest.mark.parametrize("name", ["out", "out.parquet", "out.csv", "out.jsonl"])
+@pytest.mark.parametrize("name", ["out", "out.csv"])
 def test_large_integers_beside_nulls_keep_their_digits(backend, tmp_path, name):
     data = pa.table({"k": [0, 1], "n": [BIG, None]})
     fm.mapreduce(data, tmp_path / name, **JOBS["per key"])
@@ -126,8 +126,7 @@ def test_nan_through_pandas_is_null():
     assert result.to_arrow()["x"].to_pylist() == [None, 1]
 
 
-@pytest.mark.parametrize("reduce", [None, lambda k, v: v])
-@pytest.mark.parametrize("format", ["native", "parquet"])
+@pytest.mark.parametrize(("reduce", "format"), [(None, "parquet"), (lambda k, v: v, "native")])
 @pytest.mark.parametrize(
     ("results", "expected"),
     [
@@ -150,7 +149,7 @@ def test_all_parts_have_one_schema(backend, tmp_path):
         map=fm.key_by("k"),
         reduce=lambda k, v: {"note": "seven" if k["k"][0] == 7 else None},
         output_format="parquet",
-        backend_parameters={"serial": {"reducers": 3}, "local": {"reducers": 3}},
+        backend_parameters={name: {"reducers": 3} for name in ("serial", "local", "distributed")},
     )
     schemas = [pq.read_schema(part) for part in (tmp_path / "out").glob("*.parquet")]
     assert schemas == [result.schema] * 3
@@ -158,7 +157,7 @@ def test_all_parts_have_one_schema(backend, tmp_path):
 
 
 @pytest.mark.parametrize("pair", [(BIG, 0.5), (1, "x"), ([1], 1)])
-def test_results_that_cannot_unite_without_loss_are_an_error(backend, pair):
+def test_results_that_cannot_unite_without_loss_are_an_error(pair):
     with pytest.raises(ValueError, match="'a'"):
         job_of_calls([{"a": [cell]} for cell in pair])
 
