@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from framemr.context import current_call
 from framemr.errors import KeyValError
@@ -57,6 +58,12 @@ class Groups:
         `v` may have been sorted or filtered, as long as it kept its index labels.
         """
         k = self._k
+        for name, dtype in k.dtypes.items():
+            if isinstance(dtype, pd.ArrowDtype) and pa.types.is_nested(dtype.pyarrow_dtype):
+                raise TypeError(
+                    f"pandas cannot group by {name!r}, which holds lists or structs. Use "
+                    "g = groups(k), v.groupby(g.ids) and keyval(g.keys, ...)."
+                )
         if v.index.equals(k.index):
             keys = {name: self._prehashed(name) for name in k}
         else:

@@ -113,6 +113,13 @@ def test_by_leaves_no_stale_groups_in_what_it_returns():
     assert v["a"].tolist() == list("bba")
 
 
+def test_keys_of_lists_have_groups_but_no_groupby():
+    k, v = fm.keyval([[1], [1], []], 0)
+    assert fm.groups(k).sizes.tolist() == [2, 1]
+    with pytest.raises(TypeError, match=r"groupby\(g.ids\)"):
+        fm.groups(k).by(v)
+
+
 def test_keys_that_are_not_consecutive_are_an_error(keys):
     with pytest.raises(ValueError, match=r"consecutive.*row 3"):
         fm.groups(keys.take([0, 1, 2, 1]))
