@@ -120,7 +120,8 @@ def _displaced(
             posixpath.dirname(file.path[inside:])
             for file in earlier.in_partitions(folders, finisher.schema)
         }
-        gone.update(name for name in contents.sizes if posixpath.dirname(name) in folders)
+        notes = set(filter(names.is_hidden, contents.non_data()))
+        gone |= {name for name in contents.sizes if posixpath.dirname(name) in folders} - notes
     if not earlier.gains_types(finisher.schema):
         return gone, []
     old = [piece for piece in earlier.pieces(output.path) if piece.path[inside:] not in gone]

@@ -6,7 +6,7 @@ import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -129,7 +129,8 @@ class Destination:
         if not output.one_file or (self._one_task and not earlier):
             return Staging(stage, format, format)
         tail = None if split_compression(file_name)[1] == "zip" else format.continuation()
-        return Staging(stage, format, tail, continues=tail is not None)
+        # Only the file that these pieces are joined to must reach the disk.
+        return Staging(replace(stage, durable=False), format, tail, continues=tail is not None)
 
     def take_in(self, files: Sequence[File]) -> list[File]:
         """Those of the job's input files that are to be read. The commit remembers them."""

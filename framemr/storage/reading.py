@@ -6,12 +6,12 @@ import os
 import posixpath
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from framemr.storage.committing.journal import Journal, settle
-from framemr.storage.committing.workspace import INNER, Slot, entries, workspaces_of
+from framemr.storage.committing.workspace import INNER, Slot, entries, slots_of, workspaces_of
 from framemr.storage.names import SUCCESS, is_own_part, is_within, table_of
 from framemr.storage.store import LocalStore, Store, store_of
 from io_formats import File, FormatError, list_files
@@ -43,7 +43,10 @@ def list_input(
             files = list_files(path, storage_options)
         except (FileNotFoundError, FormatError) as error:
             failure = error
-        slots = list(unfinished(store, root, files))
+        if is_lone := [file.path for file in files] == [located] and not is_own_part(located):
+            slots = _with_journal(store, {slot.workspace for slot in slots_of(store, root, True)})
+        else:
+            slots = _unfinished(store, root, files)
         if sum(map(settle, slots)):
             previous = None
             continue
@@ -51,7 +54,7 @@ def list_input(
             if old := journal.moved_aside():
                 return _moved(old, journal.change.folder, store.real(located), storage_options)
             files = _without(files, journal, store)
-        if files and not slots and _is_sure(store, files, stamp, success):
+        if files and not slots and (is_lone or _is_sure(store, files, stamp, success)):
             return files
         if previous is not None and _agree(previous, files):
             if not files:
@@ -79,8 +82,6 @@ def _stamp(store: Store, success: str) -> float | None:
 
 
 def _is_sure(store: Store, files: Sequence[File], stamp: float | None, success: str) -> bool:
-    if len(files) == 1 and files[0].folder is None and not is_own_part(files[0].path):
-        return True
     if _stamp(store, success) != stamp:
         return False
     if not any(is_own_part(file.path) for file in files):
@@ -96,7 +97,7 @@ def _agree(before: Sequence[File], after: Sequence[File]) -> bool:
     return old <= new and not any(map(is_own_part, new - old))
 
 
-def unfinished(store: Store, root: str, files: Sequence[File] = ()) -> Iterator[Slot]:
+def _unfinished(store: Store, root: str, files: Sequence[File]) -> list[Slot]:
     """The slots with a journal, of the outputs that hold `root` or these files."""
     folders = {store.real(folder) for folder in {posixpath.dirname(file.path) for file in files}}
     tables: set[str] = set()
@@ -114,16 +115,22 @@ def unfinished(store: Store, root: str, files: Sequence[File] = ()) -> Iterator[
         for folder in (table for table in tables if is_within(table, root)):
             hidden = (name for name in entries(store, folder) if name.endswith(INNER))
             workspaces.update(posixpath.join(folder, name) for name in hidden)
+    return _with_journal(store, workspaces)
+
+
+def _with_journal(store: Store, workspaces: set[str]) -> list[Slot]:
     ordered = sorted(workspaces)
     found = store.each(lambda workspace: entries(store, workspace), ordered)
-    for workspace, names in zip(ordered, found, strict=True):
-        for name in names:
-            if name.endswith(".journal"):
-                yield Slot(store, workspace, name.removesuffix(".journal"))
+    return [
+        Slot(store, workspace, name.removesuffix(".journal"))
+        for workspace, names in zip(ordered, found, strict=True)
+        for name in names
+        if name.endswith(".journal")
+    ]
 
 
 def settle_around(store: Store, path: str) -> None:
-    for slot in list(unfinished(store, store.real(path), [File(store.fs, path, 0)])):
+    for slot in _unfinished(store, store.real(path), []):
         settle(slot)
 
 

@@ -11,6 +11,7 @@ import os
 import posixpath
 import shutil
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -56,7 +57,8 @@ def is_anothers(store: Store, path: str) -> bool:
 
 def in_threads(function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
     """For calls that wait on a disk or a server. None is still running when this returns."""
-    if len(items := list(items)) < 3:
+    # Temporary datasets are removed at exit, when no pool takes work any more.
+    if len(items := list(items)) < 3 or not threading.main_thread().is_alive():
         return list(map(function, items))
     pool = ThreadPoolExecutor(min(16, len(items)))
     try:
@@ -280,6 +282,9 @@ class HdfsStore(Store):
 
     def publish(self, source: str, target: str) -> None:
         self.fs.mv(source, target, overwrite=True)
+
+    def is_private(self, path: str) -> bool:
+        return not self.fs.info(path)["permission"] & 0o004
 
     def make_private(self, folder: str) -> None:
         self.fs.client.set_permission(folder, 0o700)

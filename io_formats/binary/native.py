@@ -106,7 +106,7 @@ class NativeOutput(OutputFormat):
     name = "native"
     suffixes = (".arrow",)
     lossless = True
-    manifest_name = native_manifest.NAME
+    manifest_name: ClassVar[str | None] = native_manifest.NAME
     segment_bytes: ClassVar[int] = 4 << 20
 
     compression: str | None = None

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import framemr as fm
+from framemr.storage.store import LocalStore
 from tests.storage.places import Place, csv_bytes, ids, only_local, output
 from tests.storage.victims import at_change, die
 
@@ -149,6 +150,20 @@ def test_a_kill_during_recovery_is_recovered_from(victims, place, inputs, first)
         shutil.rmtree(trial.place.url)
         shutil.copytree(place / "remains", trial.place.url)
     assert states in ([[1, 2]] * len(states), [[1, 3, 4]] * len(states))
+
+
+@only_local
+def test_a_kill_between_the_two_renames_of_an_overwrite(victims, place, inputs):
+    """As on systems that cannot swap two folders in one step."""
+    for number in itertools.count():
+        trial = Trial(place, number, inputs, "out", "parquet", "overwrite")
+        job = faulty(trial.job(), number, "local", die)
+        if victims.run(lambda job=job: (delattr(LocalStore, "exchange"), job())):
+            break
+        assert fm.dfs.exists(trial.out) if number % 2 else ids(trial.place.url)
+        assert trial.rows() in ([1, 2], [3, 4])
+        trial.check_next_job(trial.rows())
+    assert trial.rows() == [3, 4]
 
 
 @only_local

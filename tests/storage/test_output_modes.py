@@ -121,10 +121,20 @@ def test_overwrite_partitions_replaces_only_those_that_get_rows(place, format):
     fm.mapreduce(frame([1, 2, 3], ["a", "b", "b"]), out, output_format=by_day, mode="append")
     fm.mapreduce(frame([4], "b"), out, mode="append")
     assert ids(out) == [1, 2, 3, 4]
+    place.write("out/day=b/.notes", b"mine")
     fm.mapreduce(frame([5, 6], ["b", "c"]), out, mode="overwrite_partitions")
     fm.mapreduce(frame([0]), out, map=lambda k, v: v[:0], mode="overwrite_partitions")
     assert fm.from_dfs(out).val.to_dict("list") == {"id": [1, 5, 6], "day": ["a", "b", "c"]}
     assert [part.split("/")[1] for part in place.parts()] == ["day=a", "day=b", "day=c"]
+    assert place.read("out/day=b/.notes") == b"mine"
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl.gz", "out.parquet"])
+def test_many_tasks_fill_one_file(place, name):
+    with fm.options(reducers=4):
+        for rows, mode in [(range(40), "error"), (range(40, 80), "append")]:
+            fm.mapreduce(frame(rows), place / name, fm.key_by("id"), lambda k, v: v, mode=mode)
+    assert (sorted(ids(place / name)), place.files()) == (list(range(80)), [name])
 
 
 @pytest.mark.parametrize("name", ["out", "out.csv"])

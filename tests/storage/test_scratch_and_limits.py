@@ -3,6 +3,8 @@
 import gc
 import os
 import stat
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ import pytest
 
 import framemr as fm
 from framemr.storage import scratch
-from tests.storage.places import frame, ids, only_local, output
+from tests.storage.places import frame, ids, only_local, only_s3, output
 from tests.storage.victims import die
 
 resource = pytest.importorskip("resource")
@@ -28,6 +30,17 @@ def test_temporary_datasets_go_when_nothing_refers_to_them(place):
             fm.mapreduce(third, map=lambda k, v: 1 / 0)
     del third
     gc.collect()
+    assert place.files() == []
+
+
+@only_s3
+def test_temporary_datasets_go_when_the_program_ends(place):
+    script = f"""
+import framemr as fm
+fm.options(temp_dir={place.url!r}, storage_options={place.storage_options!r})
+kept = fm.to_dfs([1])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
     assert place.files() == []
 
 

@@ -37,7 +37,6 @@ class Claim:
         self._name = f"{_machine()}-{os.getpid()}-{new_token()}"
         self.path = prefix + self._name
         self._released = threading.Event()
-        self._renewing = threading.Lock()
         self._lock: BaseFileLock | None = None
         if isinstance(store, LocalStore):
             self._lock = _file_lock(self.path)
@@ -54,17 +53,19 @@ class Claim:
     def _renew(self) -> None:
         while not self._released.wait(RENEWAL_SECONDS):
             # A passing fault is harmless, and a lasting one makes the claim lapse.
-            with self._renewing, suppress(Exception):
-                if not self._released.is_set() and self._store.modified(self.path) is not None:
+            with suppress(Exception):
+                if self._store.modified(self.path) is not None:
                     self._store.write(self.path)
+                # No lock against `release`, which the garbage collector may call on any thread.
+                if self._released.is_set():
+                    self._store.remove(self.path)
 
     def release(self) -> None:
         self._released.set()
         _held.discard(self._name)
         if self._lock is not None:
             self._lock.release()
-        with self._renewing:
-            self._store.remove(self.path)
+        self._store.remove(self.path)
 
 
 def remove_if_dead(

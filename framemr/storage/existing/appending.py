@@ -44,7 +44,7 @@ def kept_format(contents: Contents, given: OutputFormat | None, output: str) -> 
             "so nothing can be appended to it."
         )
     ((by_name, part),) = implied.items()
-    if (name := name or by_name or (given and given.name)) is None:
+    if (name := name or by_name or (given.name if given else None)) is None:
         raise FormatError(f"The name of {part} in {output} tells no format. Give output_format.")
     if given is not None and given.name != name:
         raise FormatError(

@@ -182,8 +182,12 @@ class Finisher:
         path = stage.new_path(compress=True)
         with while_writing(stage.output), store.create(path) as sink:
             for file in files:
-                for start in range(0, file.size, _COPY_BYTES):
-                    sink.write(file.read_range(start, start + _COPY_BYTES))
+                with file.open_stored() as stored:
+                    for start in range(0, file.size, _COPY_BYTES):
+                        sink.write(stored.read_buffer(min(_COPY_BYTES, file.size - start)))
+                        store.start_sync(path)
+                    if stored.tell() != file.size:
+                        raise OSError(f"{file} was cut short while the job ran")
                 if file is files[0] and _lacks_line_end(file, files[-1]):
                     with compressed(sink, stage.file_name) as stream:
                         stream.write(b"\n")
