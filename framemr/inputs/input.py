@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -28,6 +28,8 @@ class Location:
     storage_options: Mapping[str, Any] | None = dataclasses.field(repr=False)
     owner: Any = None
     """What must stay alive while it is read."""
+    fill: Callable[[], None] | None = None
+    """Writes the files when they are first listed, which is after a job's outputs were checked."""
 
 
 def trusting(reader: Any) -> InputFormat:
@@ -51,6 +53,8 @@ def list_items(items: Sequence[Location | pa.Table]) -> list[Listed | pa.Table]:
         if not isinstance(item, Location):
             listed.append(item)
             continue
+        if item.fill is not None:
+            item.fill()
         found = list_input(item.path, item.storage_options)
         for format, files in input_format_for(found, item.format):
             if hasattr(format, "storage_options") and item.storage_options:

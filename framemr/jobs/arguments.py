@@ -18,7 +18,7 @@ from framemr.engine.run import run
 from framemr.engine.scout import Scout
 from framemr.frames.keyval import KeyVal, keyval, to_packed
 from framemr.inputs.input import Location
-from framemr.jobs.neighbours import is_neighbour, plain_table, store_neighbour
+from framemr.jobs.neighbours import is_neighbour, neighbour_location, plain_table
 from framemr.settings import Options
 from framemr.steps.functions import FrameMap, Function, check_function
 from framemr.steps.step import Identity, Map, Reducer
@@ -108,7 +108,7 @@ def _input_item(item: Any, common: Common) -> Location | pa.Table:
                 "mode='append_new' remembers input files, but this input is a "
                 f"{type(item).__name__}. Give the paths of its files, or use mode='append'."
             )
-        return store_neighbour(item, common.get("backend_parameters"))
+        return neighbour_location(item, common.get("backend_parameters"))
     if isinstance(item, Iterator):
         raise TypeError("An input cannot be an iterator. For paths, use sorted(paths) or a glob.")
     raise TypeError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,7 @@ from framemr.settings import Options
 from framemr.storage.destination import Destination, Staging, Written
 from framemr.storage.scratch import Scratch
 from framemr.tables.arrays import WITHOUT_VIEWS
+from io_formats import make_input_format
 from io_formats.schema import is_list
 
 _BUFFER_BYTES = 32 * 2**20
@@ -41,11 +43,17 @@ def _loaded(module: str, *classes: str) -> Any:
     return tuple(kind for kind in found if kind is not None)
 
 
-def store_neighbour(item: Any, parameters: Mapping[str, Options] | None) -> Location:
+def neighbour_location(item: Any, parameters: Mapping[str, Options] | None) -> Location:
     settings = settings_for(parameters)
     scratch = Scratch(settings.temp_dir, settings.storage_options)
     path = f"{scratch.url}/dataset"
-    with Destination(path, None, "error", settings.storage_options, temporary=True) as destination:
+    fill = cache(partial(_store, item, path, settings.storage_options))
+    format = trusting(make_input_format("native"))
+    return Location(path, format, settings.storage_options, scratch, fill)
+
+
+def _store(item: Any, path: str, storage_options: Mapping[str, Any] | None) -> None:
+    with Destination(path, None, "error", storage_options, temporary=True) as destination:
         write = _Write(destination.staging)
         if isinstance(item, _loaded("dask.dataframe", "DataFrame")):
             import dask
@@ -56,8 +64,7 @@ def store_neighbour(item: Any, parameters: Mapping[str, Options] | None) -> Loca
         else:
             receipts = [write.tables(0, map(plain_table, _tables(item)))]
         destination.prepare(receipts, _one_by_one)
-        stored = destination.commit()
-    return Location(stored.path, trusting(stored.reader), settings.storage_options, scratch)
+        destination.commit()
 
 
 def plain_table(table: pa.Table) -> pa.Table:

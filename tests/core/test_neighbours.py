@@ -53,7 +53,7 @@ def test_without_rows_they_keep_their_columns(source):
     assert fm.mapreduce(source(TABLE.slice(0, 0))).schema.names == TABLE.column_names
 
 
-def test_they_mix_with_other_inputs():
+def test_they_mix_with_other_inputs(backend):
     inputs = [pl.LazyFrame({"n": [1]}), pd.DataFrame({"n": [2]}), duckdb.sql("select 3 as n")]
     assert columns(fm.mapreduce(inputs, map=lambda k, v: v).to_pandas()) == {"n": [1, 2, 3]}
 
@@ -108,6 +108,14 @@ def test_a_stream_reads_parts_as_they_are_asked_for():
         result = fm.mapreduce(fm.keyval(range(100), 0), reduce=lambda k, v: v)
     stream = pa.RecordBatchReader.from_stream(result)
     assert 0 < len(stream.read_next_batch()) < 100
+
+
+def test_a_stream_is_left_unread_if_the_output_exists(tmp_path):
+    fm.to_dfs(1, tmp_path / "out")
+    stream = TABLE.to_reader()
+    with pytest.raises(FileExistsError):
+        fm.mapreduce(stream, tmp_path / "out")
+    assert stream.read_all() == TABLE
 
 
 def test_append_new_refuses_what_has_no_files_to_remember(tmp_path):
