@@ -33,7 +33,7 @@ def test_a_common_value_among_rare_ones_beyond_the_memory_limit(backend):
     table = pa.table({"a": np.where(n % 3, n // 2, -1), "n": n})
     with fm.options(**TINY):
         result = fm.distinct(table, on="a")
-    assert result.stats["spilled_bytes"]
+    assert result.stats["spilled_bytes"] or backend == "cluster"  # There, Dask does the spilling.
     assert result.to_arrow().sort_by("n").equals(sql(f"{FIRST_ROWS} ORDER BY n", t=table))
 
 
