@@ -165,7 +165,8 @@ def _plan(item: Listed | pa.Table) -> tuple[Scan, tuple[Key, ...]]:
     format = item.format
     keys: tuple[Key, ...] = ()
     if format.name == "native":
-        keys = keys_of(format.for_input(item.files).schema(item.files[0]))
+        format = format.for_input(item.files)
+        keys = keys_of(format.schema(item.files[0]))
         if format.columns is not None:
             missing = [key.column for key in keys if key.column not in format.columns]
             format = replace(format, columns=[*missing, *format.columns])
