@@ -5,9 +5,11 @@ import sys
 import textwrap
 from pathlib import Path
 
+import dask
 import pytest
 
 import framemr as fm
+from framemr.backends.cluster.connection import PATIENT_WITH_RESTARTS
 
 pytest_plugins = ["tests.servers"]
 
@@ -26,6 +28,7 @@ def cluster():
 
     quiet = {"dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
     with (
+        dask.config.set(PATIENT_WITH_RESTARTS),
         LocalCluster(n_workers=2, threads_per_worker=1, **quiet) as workers,
         Client(workers, set_as_default=False) as client,
     ):

@@ -12,6 +12,8 @@ from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
+from framemr.backends.user_code import CodePickler
+
 T = TypeVar("T")
 
 
@@ -37,7 +39,7 @@ class Parcel(Generic[T]):
             self._idle.append(copy)
 
 
-class _LocalPickler(cloudpickle.Pickler):
+class _LocalPickler(CodePickler):
     """Keeps classes, modules and code as they are: loading a class would rewrite the original."""
 
     def __init__(self, stream: io.BytesIO, kept: list[Any]) -> None:

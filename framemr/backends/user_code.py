@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 import marshal
 import os
+import re
 import site
 import sys
 import sysconfig
 import threading
 from functools import cache
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -60,12 +61,39 @@ def users_modules() -> dict[str, ModuleType]:
 
 
 class CodePickler(cloudpickle.Pickler):
-    """Keeps the file names of functions, which tracebacks and debuggers need."""
+    """Also keeps what cloudpickle drops of a function: its file, and globals named in queries."""
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)
-        return super().reducer_override(obj)
+        reduced = super().reducer_override(obj)
+        if reduced is NotImplemented or not isinstance(obj, FunctionType):
+            return reduced
+        names = queried_names(obj.__code__) & obj.__globals__.keys()
+        return super().reducer_override(_using_globals(obj, names)) if names else reduced
+
+
+def queried_names(code: CodeType) -> set[str]:
+    """Such as `limit` in `v.query("n > @limit")`, which pandas looks up among the globals."""
+    names = set()
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names |= queried_names(constant)
+        elif isinstance(constant, str) and {"query", "eval"} & set(code.co_names):
+            names.update(re.findall(r"@([^\W\d]\w*)", constant))
+    return names
+
+
+def _using_globals(function: FunctionType, names: set[str]) -> FunctionType:
+    """A copy with an inner function that is never called, but loads these."""
+    user = compile(f"lambda: [{', '.join(sorted(names))}]", "", "eval")
+    code = function.__code__.replace(co_consts=(*function.__code__.co_consts, user))
+    copy = FunctionType(
+        code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    vars(copy).update(vars(function))
+    return copy
 
 
 def dumps(content: Any) -> bytes:

@@ -186,7 +186,9 @@ def test_a_new_process_resumes_after_a_kill_unless_code_has_changed(
     def run(script, edit=("", "")):
         for name, source in HELPERS.items():
             (tmp_path / name).write_text(source.replace(*edit))
-        return start_script(script.replace(*edit)).communicate()[0].split()
+        out, err = start_script(script.replace(*edit)).communicate()
+        assert "Traceback" not in err
+        return out.split()
 
     assert run(SCRIPT) == ["map"]
     for edit in [

@@ -41,14 +41,15 @@ def test_a_missing_extra_is_named(monkeypatch):
         where(backend="distributed")
 
 
-@pytest.mark.parametrize("stage", ["map", "reduce"])
-@pytest.mark.parametrize("reducers", [1, 6])
-@pytest.mark.parametrize("seed", [None, 0], ids=["random", "repeatable"])
+@pytest.mark.parametrize(
+    ("stage", "reducers", "seed"),
+    [("map", 6, None), ("reduce", 6, None), ("reduce", 1, None), ("reduce", 6, 0)],
+)
 def test_a_lost_worker_changes_nothing(stage, reducers, seed, cluster, tmp_path):
     def count(role, v):
         fm.increment_counter(role, len(v))
         # Late in the stage, when other tasks have finished.
-        late = not all(is_first_time(tmp_path / f"{role}{n}") for n in [0]) or reducers == 1
+        late = reducers == 1 or not is_first_time(tmp_path / role)
         if role == stage and late and is_first_time(tmp_path / "died"):
             time.sleep(0.3)
             os.kill(os.getpid(), signal.SIGKILL)

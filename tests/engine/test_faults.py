@@ -96,7 +96,7 @@ def test_an_io_error_in_a_function_is_not_retried(backend, tmp_path):
         raise ConnectionError("mine")
 
     with pytest.raises(ConnectionError, match="mine"):
-        fm.mapreduce(ROWS, map=fail)
+        fm.mapreduce(ROWS.head(1), map=fail)
     assert (tmp_path / "calls").read_text() == "x"
 
 

@@ -31,6 +31,13 @@ def test_captured_values_are_copies(backend):
     assert seen == []
 
 
+LEAST = 10
+
+
+def test_a_query_finds_a_global(backend):
+    assert column(fm.mapreduce(ROWS, map=lambda k, v: v.query("n >= @LEAST")), "n") == [10, 11]
+
+
 @pytest.mark.parametrize("settings", ["executor='processes'", "backend='distributed'"])
 def test_a_script_needs_no_guard_and_leaves_nothing(settings, start_script, tmp_path):
     script = start_script(f"""

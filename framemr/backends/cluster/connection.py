@@ -15,6 +15,9 @@ from framemr.backends.local import cores
 from framemr.backends.processes import start_processes
 from framemr.settings import Settings
 
+PATIENT_WITH_RESTARTS = {"distributed.deploy.lost-worker-timeout": "10m"}
+"""Or a LocalCluster gives up for good on a worker that a busy machine restarts slowly."""
+
 
 @contextmanager
 def open_cluster(settings: Settings) -> Iterator[Backend]:
@@ -63,12 +66,14 @@ _hosted: list[Any] = []
 
 
 def _scaled_cluster(workers: int) -> str:
+    import dask
     from distributed import LocalCluster
 
     if _hosted and len(_hosted[0].worker_spec) != workers:
         _hosted.pop().close()
     if not _hosted:
         multiprocessing.set_start_method("spawn", force=True)  # Workers do not know loky's.
+        dask.config.set(PATIENT_WITH_RESTARTS)
         quiet = {"silence_logs": logging.CRITICAL, "dashboard_address": "127.0.0.1:0"}
         _hosted.append(LocalCluster(n_workers=workers, threads_per_worker=1, **quiet))
     return str(_hosted[0].scheduler_address)

@@ -11,7 +11,6 @@ import dis
 import importlib
 import importlib.util
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,7 +23,7 @@ import cloudpickle
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
-from framemr.backends.user_code import is_users, is_users_file
+from framemr.backends.user_code import is_users, is_users_file, queried_names
 from framemr.dataset import Dataset, location_of
 from framemr.inputs.memory import Slice
 from framemr.shuffle.digest import Digest, digest
@@ -142,14 +141,10 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _globals(code: CodeType) -> list[str]:
-    """The names it loads, and its texts, for `query("x > @limit")` and `eval` look those up."""
-    names = set()
-    for step in _instructions(code):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            names.add(step.argval)
-        elif step.opname == "LOAD_CONST" and isinstance(step.argval, str):
-            names.update(re.findall(r"@(\w+)", step.argval))
-    return sorted(names)
+    loads = ("LOAD_GLOBAL", "LOAD_NAME")
+    return sorted(
+        queried_names(code) | {s.argval for s in _instructions(code) if s.opname in loads}
+    )
 
 
 def _imported(code: CodeType, package: str | None, found: set[str]) -> Iterator[tuple[str, bytes]]:
