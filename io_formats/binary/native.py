@@ -44,6 +44,8 @@ class NativeInput(InputFormat):
         return self._indexes[file] if file in self._indexes else native_part.read_index(file)
 
     def for_input(self, files: Sequence[File]) -> Self:
+        if self._indexes.keys() == set(files):
+            return self
         ready = replace(self)
         with ThreadPoolExecutor(16) as pool:
             each = map if all(file.is_local for file in files) else pool.map

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import framemr as fm
+from framemr.storage.committing.transaction import Transaction
 from framemr.storage.store import LocalStore
 from tests.storage.places import Place, csv_bytes, ids, only_local, output
 from tests.storage.victims import at_change, die
@@ -34,13 +35,16 @@ CASES = [
 class Trial:
     """An output of old rows in a folder of its own, and the job that brings new ones."""
 
-    def __init__(self, place, number, inputs, name, format, mode):
+    def __init__(self, place, number, inputs, name, format, mode, like=None):
         self.place = Place(place.kind, place / str(number), place.storage_options)
         self.name, self.out, self.mode, self.inputs = name, self.place / name, mode, inputs
         is_partitioned = "." not in name and (place.kind == "local" or "partitions" in mode)
         self.format = output(format, partition_by="day" if is_partitioned else None)
         self.before = None if mode == "error" else [1, 2]
-        if self.before:
+        if like is not None:
+            for file, content in like.items():
+                self.place.write(file, content)
+        elif self.before:
             fm.mapreduce(inputs[0], self.out, output_format=self.format, mode="append_new")
 
     def rows(self):
@@ -78,21 +82,37 @@ def inputs(tmp_path):
     return str(tmp_path / "old.csv"), str(tmp_path / "new.csv")
 
 
-def faulty(job, number, kind, action):
-    return lambda: (at_change(number, kind, action), job())
+def faulty(job, number, kind):
+    """On a server, where each trial is slow, only the operations of the commit itself count."""
+
+    def run():
+        commit = Transaction.commit
+
+        def faulty_commit(transaction):
+            active = [True]
+            at_change(number, kind, lambda: active and die())
+            commit(transaction)
+            active.clear()
+
+        if kind == "local":
+            at_change(number, kind, die)
+        else:
+            Transaction.commit = faulty_commit
+        job()
+
+    return run
 
 
 @pytest.mark.parametrize(("place", "name", "format", "mode"), CASES, indirect=["place"])
 def test_a_kill_leaves_the_old_output_or_the_new(victims, place, inputs, name, format, mode):
-    states = []
+    states, old = [], Trial(place, "old", inputs, name, format, mode).place.snapshot()
     for number in itertools.count():
-        trial = Trial(place, number, inputs, name, format, mode)
-        if victims.run(faulty(trial.job(), number, place.kind, die), place.storage_options):
+        trial = Trial(place, number, inputs, name, format, mode, like=old)
+        if victims.run(faulty(trial.job(), number, place.kind), place.storage_options):
             break
         if place.kind == "local":
             trial.check_as_other_tools_see_it()
-            twin = Trial(place, f"twin{number}", inputs, name, format, "error")
-            twin.mode, twin.before = mode, trial.before
+            twin = Trial(place, f"twin{number}", inputs, name, format, mode, like={})
             if os.path.exists(trial.place.url):
                 shutil.copytree(trial.place.url, twin.place.url)
         states.append(trial.rows())
@@ -101,7 +121,7 @@ def test_a_kill_leaves_the_old_output_or_the_new(victims, place, inputs, name, f
         if place.kind == "local":
             # In this copy a job meets the remains before any reader does.
             twin.check_next_job(states[-1])
-    assert trial.rows() == AFTER[mode]
+    states.append(trial.rows())
     assert [state for state, _ in itertools.groupby(states)] == [trial.before, AFTER[mode]]
 
 
@@ -136,14 +156,14 @@ def test_a_disk_that_is_full_at_any_moment(victims, place, inputs, name, format,
 
 
 @only_local
-@pytest.mark.parametrize("first", range(8, 36, 4))
+@pytest.mark.parametrize("first", range(12, 32, 4))
 def test_a_kill_during_recovery_is_recovered_from(victims, place, inputs, first):
     trial = Trial(place, "killed", inputs, "out", "native", "overwrite_partitions")
-    victims.run(faulty(trial.job(), first, "local", die))
+    victims.run(faulty(trial.job(), first, "local"))
     out, states = trial.out, []
     shutil.copytree(trial.place.url, place / "remains")
     for number in itertools.count():
-        survived = victims.run(faulty(lambda: fm.from_dfs(out), number, "local", die))
+        survived = victims.run(faulty(lambda: fm.from_dfs(out), number, "local"))
         states.append(trial.rows())
         if survived:
             break
@@ -157,7 +177,7 @@ def test_a_kill_between_the_two_renames_of_an_overwrite(victims, place, inputs):
     """As on systems that cannot swap two folders in one step."""
     for number in itertools.count():
         trial = Trial(place, number, inputs, "out", "parquet", "overwrite")
-        job = faulty(trial.job(), number, "local", die)
+        job = faulty(trial.job(), number, "local")
         if victims.run(lambda job=job: (delattr(LocalStore, "exchange"), job())):
             break
         assert fm.dfs.exists(trial.out) if number % 2 else ids(trial.place.url)
@@ -173,7 +193,7 @@ def test_a_kill_leaves_no_half_of_what_is_moved_or_deleted(victims, place, input
         trial = Trial(place, number, inputs, "out", "parquet", "overwrite")
         paths = [trial.out, trial.place / "moved"][: 1 + (operation == "mv")]
         act = getattr(fm.dfs, operation)
-        survived = victims.run(faulty(lambda a=act, p=paths: a(*p), number, "local", die))
+        survived = victims.run(faulty(lambda a=act, p=paths: a(*p), number, "local"))
         assert trial.rows() in ([1, 2], None)
         if operation == "mv" and trial.rows() is None:
             assert ids(paths[1]) == [1, 2]

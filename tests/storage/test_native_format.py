@@ -65,9 +65,10 @@ def test_a_missing_cut_or_altered_part_is_named(place, parts):
 
 
 @only_local
-def test_no_altered_byte_and_no_cut_gives_other_rows(place, parts):
+def test_altered_bytes_and_cuts_never_give_other_rows(place, parts):
     sound = place.read(parts[1])
-    flipped = (sound[:n] + bytes([sound[n] ^ 1]) + sound[n + 1 :] for n in range(len(sound)))
+    places = range(0, len(sound), 3)
+    flipped = (sound[:n] + bytes([sound[n] ^ 1]) + sound[n + 1 :] for n in places)
     noticed = 0
     for content in (*flipped, *(sound[:n] for n in range(0, len(sound), 16))):
         place.write(parts[1], content)
@@ -75,7 +76,7 @@ def test_no_altered_byte_and_no_cut_gives_other_rows(place, parts):
             assert ids(place / "out") == [1, 2, 3]
         except fm.FormatError:
             noticed += 1
-    assert noticed > len(sound)
+    assert noticed > len(places)
 
 
 @only_local

@@ -77,7 +77,7 @@ def before_each_change(kind, action):
             _precede(Client, name, lambda *_: action())
 
 
-def at_change(number, kind, action=die):
+def at_change(number, kind, action):
     count = itertools.count()
     before_each_change(kind, lambda: next(count) == number and action())
 
