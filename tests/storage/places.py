@@ -30,7 +30,8 @@ class Place:
     def files(self):
         """Every file, hidden or not, by relative path."""
         fs, root = self.open()
-        return sorted(path[len(root) + 1 :] for path in fs.find(root))
+        # SeaweedFS goes on finding a folder whose objects are all deleted.
+        return sorted(path[len(root) + 1 :] for path in fs.find(root) if path != root)
 
     def parts(self):
         return [name for name in self.files() if "/_" not in f"/{name}" and "/." not in f"/{name}"]

@@ -78,7 +78,10 @@ class Stage:
             store.remove(written)
             store.remove_if_empty(self.path)
             store.remove_if_empty(posixpath.dirname(self.path))
-            raise FileNotFoundError(f"The job that was writing {self.output} has ended")
+            raise FileNotFoundError(
+                f"The staged files of {self.output} are gone: this job has ended, or another "
+                "took it for dead. Run the job again."
+            )
 
     def read(self, piece: Piece, batch_bytes: int, rows: range | None = None) -> Iterator[pa.Table]:
         """A piece's rows as they were written. Only a spool can give a range of them."""
