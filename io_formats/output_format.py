@@ -1,7 +1,7 @@
 """The contract of a format that writes.
 
-Like one that reads, it is a frozen, keyword-only dataclass whose fields are its options. File names,
-compression by suffix, partition folders and the commit are not its business.
+Like one that reads, it is a frozen, keyword-only dataclass whose fields are its options. File
+names, compression by suffix, partition folders and the commit are not its business.
 """
 
 from __future__ import annotations
