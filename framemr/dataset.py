@@ -28,7 +28,8 @@ _NO_FRAME = "It stands for files: use .to_pandas(), .head() or .chunks() to get 
 class Dataset:
     """A job's output. It is path-like, and a job's input as it stands.
 
-    A temporary one is deleted when nothing refers to it any more.
+    A temporary one is deleted when nothing refers to it any more. As for any path, `str` and
+    `print` give its location; `repr` shows its columns and first rows.
     """
 
     def __init__(

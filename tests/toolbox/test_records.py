@@ -125,6 +125,56 @@ def test_values_survive(chunk_rows):
     assert reduced == {"key": [0, 0, 0], **table.to_pydict()}
 
 
+def test_periods_intervals_and_bins_arrive_as_pandas_has_them():
+    frame = pd.DataFrame(
+        {
+            "month": pd.PeriodIndex(["2020-01", None], freq="M"),
+            "span": pd.IntervalIndex.from_tuples([(0.0, 1.0), None]),
+            "bin": pd.cut([1.0, 9.0], [0.0, 2.0]),
+        }
+    )
+    result = fm.mapreduce(frame, map=fm.per_record(same)).to_pandas()
+    pd.testing.assert_frame_equal(result, frame.astype({"bin": frame["span"].dtype}))
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda times: times,
+        lambda times: times.dictionary_encode(),
+        lambda times: pa.ListArray.from_arrays([0, 1, 2], times),
+        lambda times: pa.StructArray.from_arrays([times], ["at"]),
+        lambda times: pa.MapArray.from_arrays([0, 1, 2], pa.array(["a", "b"]), times),
+    ],
+)
+def test_times_of_day_never_lose_their_nanoseconds(holding):
+    whole, finer = (pa.table({"t": holding(pa.array([n, None], "time64[ns]"))}) for n in (1000, 1))
+    shown = fm.per_record(lambda _, cell: [(None, repr(cell))])
+    assert columns(whole, map=shown)["val"] == list(map(repr, whole["t"].to_pylist()))
+    with pytest.raises(fm.KeyValError, match="'t' has times of day with nanoseconds"):
+        fm.mapreduce(finer, map=fm.per_record(same))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, 1, 1], [1, 1, 2, 1], [2, 1, 1], [None, None, 1], [1, 1, True], [[1], [1]]],
+    ids=str,
+)
+def test_repeated_values_stay_with_their_keys(values):
+    result = fm.mapreduce(fm.to_dfs([0]), map=fm.per_record(lambda k, v: enumerate(values)))
+    k, v = fm.from_dfs(result)
+    assert k["key"].tolist() == list(range(len(values)))
+    assert [repr(None if cell is pd.NA else cell) for cell in v["val"].tolist()] == [
+        *map(repr, values)
+    ]
+
+
+def test_a_value_may_change_after_a_whole_table_of_one():
+    made = fm.per_record(lambda _, n: ((n, n // 20) for _ in range(1000)))
+    result = fm.mapreduce(fm.to_dfs(range(50)), map=made).to_pandas()
+    assert len(result) == 50_000 and result["val"].equals(result["key"] // 20)
+
+
 def test_cells_are_plain_python():
     def described(_, row):
         yield None, [type(cell).__name__ for cell in row]
@@ -180,10 +230,28 @@ def test_a_yielded_list_may_be_changed_afterwards():
     assert pairs(fm.to_dfs([2]), map=fm.per_record(growing)) == {0: [0], 1: [0, 1]}
 
 
+def test_a_yielded_key_or_array_may_be_changed_afterwards():
+    def reusing(_, number):
+        key, sums = {}, np.zeros(1)
+        for key["step"] in range(number):
+            sums += 1
+            yield key, sums
+
+    assert pairs(fm.to_dfs([2]), map=fm.per_record(reusing)) == {0: [1.0], 1: [2.0]}
+
+
 def test_none_is_no_key_unless_a_reduce_follows():
     quantities = fm.per_record(lambda key, row: [(key, row.qty)])
     assert fm.from_dfs(fm.mapreduce(SALES, map=quantities)).key is None
     assert pairs(SALES, map=quantities, reduce=fm.per_key(total)) == {None: 31}
+
+
+@pytest.mark.parametrize("on", [None, "key"])
+def test_none_is_a_null_key_in_a_join(on):
+    by_user = fm.per_record(lambda _, row: [(row.user, row.qty)])
+    with fm.options(chunk_rows=1):
+        alone = fm.equijoin(SALES, SALES, on=on, how="anti", map_left=by_user, map_right=by_user)
+    assert alone.to_arrow().to_pydict() == {"key": [None], "val": [8]}
 
 
 def test_a_function_may_yield_nothing():

@@ -18,6 +18,7 @@ from framemr.jobs.join.broadcast import broadcast
 from framemr.jobs.join.kinds import KINDS, LEFT, RIGHT, Kind
 from framemr.jobs.join.shuffled import PairRows, ReduceBothSides
 from framemr.jobs.join.sides import Keyed, ToShuffle
+from framemr.jobs.records import before_reduce
 from framemr.settings import one_of
 from framemr.steps.functions import Function, check_function
 
@@ -65,10 +66,10 @@ def equijoin(
             f"mode='append_new' joins new left files with the whole right side, so how={how!r} "
             "would append unmatched right rows in every run. Use mode='overwrite'."
         )
-    maps = [
-        Keyed(as_map(map_left, "map_left"), names, LEFT),
-        Keyed(as_map(map_right, "map_right"), names, RIGHT),
-    ]
+    steps = [as_map(map_left, "map_left"), as_map(map_right, "map_right")]
+    if names is None or "key" in names:
+        steps = [before_reduce(step) for step in steps]
+    maps = [Keyed(steps[side], names, side) for side in (LEFT, RIGHT)]
     sources = [
         Source(
             input_items(input, common),

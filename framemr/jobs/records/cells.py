@@ -1,4 +1,4 @@
-"""Between Arrow's columns and plain Python values, with no pandas in between."""
+"""Between Arrow's columns and plain Python values, with no frame in between."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ import pyarrow as pa
 from pyarrow import types
 
 from framemr.errors import KeyValError
+from framemr.frames.convert import to_array
 from framemr.frames.objects import objects_to_arrow
 from framemr.frames.sides import default_names
-from framemr.tables.arrays import take
+from framemr.tables.arrays import is_pandas_type, take
+from framemr.tables.bins import Bins
 from framemr.tables.layout import concat, without_nan
 from io_formats.pickled import PICKLED, unpickle_cells
-from io_formats.schema import is_text
+from io_formats.schema import is_list, is_text
 
 
 def to_cells(column: pa.ChunkedArray) -> list[Any]:
@@ -29,6 +31,10 @@ def to_cells(column: pa.ChunkedArray) -> list[Any]:
     type_ = column.type
     if type_ == PICKLED:
         return unpickle_cells(column)
+    if is_pandas_type(type_) or isinstance(type_, Bins):
+        # Arrow would give what it stores: a number for a period, a dict for an interval.
+        array = to_array(column)
+        return list(np.where(array.isna(), None, array.astype(object)))
     if types.is_floating(type_):
         column = without_nan(column.cast(pa.float64()))
     is_number = types.is_integer(type_) or types.is_floating(type_)
@@ -39,11 +45,30 @@ def to_cells(column: pa.ChunkedArray) -> list[Any]:
 
 def to_records(side: pa.Table, rows: int) -> list[Any]:
     """One column gives plain values, several give named tuples, and none gives None."""
+    for name, column in zip(side.column_names, side.columns, strict=True):
+        if any(map(_has_nanosecond_times, column.chunks)):
+            raise KeyValError(
+                f"Column {name!r} has times of day with nanoseconds, which Python's time cannot "
+                "hold. Leave it out with columns=, or use a function of DataFrames."
+            )
     columns = [to_cells(column) for column in side.columns]
     if len(columns) <= 1:
         return columns[0] if columns else [None] * rows
     kind = _record_class(tuple(side.column_names))
     return list(map(tuple.__new__, repeat(kind), zip(*columns, strict=True)))
+
+
+def _has_nanosecond_times(array: pa.Array) -> bool:
+    type_ = array.type
+    if type_ == pa.time64("ns"):
+        return bool((array.drop_null().cast(pa.int64()).to_numpy() % 1000).any())
+    if types.is_struct(type_):
+        return any(map(_has_nanosecond_times, array.flatten()))
+    if types.is_map(type_):
+        return _has_nanosecond_times(array.values)
+    if types.is_dictionary(type_):
+        return _has_nanosecond_times(array.dictionary)
+    return is_list(type_) and _has_nanosecond_times(array.flatten())
 
 
 @lru_cache(maxsize=256)

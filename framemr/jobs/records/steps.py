@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from itertools import pairwise
 from types import GeneratorType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import types
@@ -26,7 +28,8 @@ RecordFunction = Callable[[Any, Any], Iterable[tuple[Any, Any]] | None]
 
 _PAIRS_PER_TABLE = 2**14
 """Few enough for Python's objects to stay in the processor's cache until they are converted."""
-_OFTEN_REUSED = frozenset({list, dict, set})
+_OFTEN_REUSED = frozenset({list, dict, set, np.ndarray, bytearray, Counter, defaultdict})
+_VARIED = object()
 
 
 @dataclass(frozen=True)
@@ -96,10 +99,13 @@ def _yielded(
     values: Iterable[Any],
     where: Callable[[int], str],
 ) -> Iterator[tuple[list[Any], list[Any]]]:
-    """The keys and the values that the calls yield, in batches. Each line here runs per pair."""
+    """The keys and the values that the calls yield, in batches. Each line here runs per pair.
+
+    Values that are all the same object, as the 1 of a count is, are listed once.
+    """
     made_keys: list[Any] = []
     made_values: list[Any] = []
-    call, fixed = -1, None
+    call, constant = -1, _VARIED
     with blamed(lambda: where(call)):
         for given_key, given_value in zip(keys, values, strict=True):
             call += 1
@@ -107,21 +113,23 @@ def _yielded(
             for pair in pairs if type(pairs) is GeneratorType else _returned(pairs):
                 match pair:
                     case (key, value):
-                        if value is not fixed:
+                        if value is not constant:
+                            if constant is not _VARIED:
+                                made_values, constant = [constant] * len(made_keys), _VARIED
                             # The function may go on to change what it has yielded.
                             if type(value) in _OFTEN_REUSED:
                                 value = copy(value)
-                            else:
-                                fixed = value
-                        made_keys.append(key)
-                        made_values.append(value)
+                            elif not made_keys:
+                                constant = value
+                            made_values.append(value)
+                        made_keys.append(copy(key) if type(key) in _OFTEN_REUSED else key)
                     case _:
                         raise TypeError(
                             f"The function gave {pair!r:.80}, not a pair. Use `yield key, value`."
                         )
             if len(made_keys) >= _PAIRS_PER_TABLE:
                 yield made_keys, made_values
-                made_keys, made_values = [], []
+                made_keys, made_values, constant = [], [], _VARIED
     if made_keys:
         yield made_keys, made_values
 
@@ -142,10 +150,12 @@ def _packed(
     key_names: Sequence[str] = (),
     value_names: Sequence[str] = (),
 ) -> pa.Table | None:
-    tables = [
-        pack(from_records(keys, "key", key_names), from_records(values, "val", value_names))
-        for keys, values in batches
-    ]
+    tables = []
+    for keys, values in batches:
+        val = from_records(values, "val", value_names)
+        if len(values) < len(keys):
+            val = take(val, np.zeros(len(keys), np.int8))
+        tables.append(pack(from_records(keys, "key", key_names), val))
     origins = ["the first pairs that were yielded"] + ["later pairs"] * (len(tables) - 1)
     return concat(tables, origins) if tables else None
 
