@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import marshal
 import os
+import pkgutil
 import re
 import site
 import sys
@@ -64,6 +65,8 @@ class CodePickler(cloudpickle.Pickler):
     """Also keeps what cloudpickle drops of a function: its file, and globals named in queries."""
 
     def reducer_override(self, obj: Any) -> Any:
+        if name := shared_generator(obj):
+            return pkgutil.resolve_name, (name,)
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)
         reduced = super().reducer_override(obj)
@@ -71,6 +74,14 @@ class CodePickler(cloudpickle.Pickler):
             return reduced
         names = queried_names(obj.__code__) & obj.__globals__.keys()
         return super().reducer_override(_using_globals(obj, names)) if names else reduced
+
+
+def shared_generator(obj: object) -> str | None:
+    """`from random import random` names a method of one. Copies would repeat each other's draws."""
+    for module, function in (("random", "random"), ("numpy.random", "rand")):
+        if module in sys.modules and obj is getattr(sys.modules[module], function).__self__:
+            return f"{module}:{function}.__self__"
+    return None
 
 
 def queried_names(code: CodeType) -> set[str]:

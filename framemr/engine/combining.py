@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from framemr.errors import KeyValError
@@ -12,6 +13,8 @@ from framemr.reporting.progress import Watch
 from framemr.reporting.tally import Tally
 from framemr.steps.caller import Caller
 from framemr.steps.step import Result, Rows
+from framemr.tables.arrays import take
+from framemr.tables.keys import hash_keys
 from framemr.tables.layout import concat, key_table, keys_of, pack, value_names, value_table
 
 _FEW_GROUPS = 1000
@@ -80,8 +83,15 @@ class Gatherer:
             return [given]
         rows = Rows(given.table)
         with tally.timing("combine"):
-            if not always and not self._pays(rows):
-                return [given]
+            hot = None if always or self._pays(rows) else _under_hot_keys(given.table)
+        if hot is not None and not hot.any():
+            return [given]
+        if hot is not None:
+            rare, common = (
+                given._replace(table=take(given.table, np.flatnonzero(own))) for own in (~hot, hot)
+            )
+            combined = self._combined(common, tally, watch, always=True)
+            return [rare, *combined] if len(rare.table) else combined
         step = self.combiner.step
         made = [
             result for result in self.combiner.reduce([[rows]], tally, watch) if len(result.table)
@@ -105,6 +115,15 @@ class Gatherer:
         pays = groups <= _FEW_GROUPS or groups * rows_per_group <= len(rows.table)
         self._pause = self._skips = 0 if pays else min(2 * self._pause + 1, _LONGEST_PAUSE)
         return pays
+
+
+def _under_hot_keys(table: pa.Table) -> np.ndarray:
+    """The rows whose key has about a hundredth of all, by a sample. Those must shrink to fit."""
+    keys = key_table(table)
+    sample = take(keys, np.random.default_rng(0).integers(len(keys), size=1024))
+    hashes, counts = np.unique(hash_keys(sample), return_counts=True)
+    hot = hashes[counts >= 8]
+    return np.isin(hash_keys(keys), hot) if len(hot) else np.zeros(len(keys), bool)
 
 
 def _check_keyed(result: Result, role: str = "map") -> None:

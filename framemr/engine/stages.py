@@ -25,6 +25,7 @@ from framemr.shuffle.batches import Batcher
 from framemr.shuffle.budget import Budget
 from framemr.shuffle.plan import share_out
 from framemr.shuffle.store import Store
+from framemr.steps.arithmetic import Arithmetic
 from framemr.steps.caller import Caller
 from framemr.steps.pace import Pace
 from framemr.steps.step import Chunk, Result, Rows, Step
@@ -93,7 +94,7 @@ class Stages:
             self.budget.chunk,
             total_bytes,
         )
-        return Caller(step, role, pace)
+        return Caller(step, role, pace, Arithmetic())
 
     def _mapper(self, inputs: Sequence[Input], tasks: list[ReadTask], watch: Watch) -> Mapper:
         callers = [
@@ -174,7 +175,12 @@ class Stages:
         batcher = Batcher(self._layouts(mapped), self.budget, store)
         caller, writing = self._caller(reducer, "reduce", total), self._writing(len(shares))
         maps = [receipt.saved_as for receipt in mapped.receipts]
-        saved = self.checkpoint.stage(reducer, maps, shares, blocks.census.shape)
+        # Where the maps were not saved, nothing tells which rows an earlier reduce was given.
+        saved = (
+            self.checkpoint.stage(reducer, maps, shares, blocks.census.shape)
+            if all(maps)
+            else Saved()
+        )
         with self.progress.stage("reduce", [share.size for share in shares]) as watch:
             work = ReduceToOutput(batcher, caller, writing, saved, watch)
             receipts = self.backend.reduce(watch, work, blocks, shares)

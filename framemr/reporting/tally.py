@@ -46,7 +46,7 @@ class Tally:
         try:
             yield
         finally:
-            self.seconds.update({activity: time.perf_counter() - start})  # type: ignore[dict-item]
+            self.seconds.update({activity: time.perf_counter() - start})
 
     def timed(self, activity: str, items: Iterable[T]) -> Iterator[T]:
         """The items, with the time that it takes to make them counted."""

@@ -31,7 +31,7 @@ class Batcher:
         self, blocks: Sequence[Block], start: int, stop: int, totals: Counter[str], depth: int = 0
     ) -> Iterator[list[pa.Table]]:
         """One table for each source; the rows of a key are in input order."""
-        edges = sum(block.byte_edges[start : stop + 1] for block in blocks)
+        edges = np.sum([block.byte_edges[start : stop + 1] for block in blocks], axis=0)
         first, last = 0, stop - start
         while first < last:
             fitting = np.searchsorted(edges, edges[first] + self.budget.chunk, side="right") - 1

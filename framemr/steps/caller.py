@@ -20,6 +20,7 @@ from framemr.backends.processes import Pending, Remote
 from framemr.context import Call, current_call
 from framemr.reporting.progress import Watch
 from framemr.reporting.tally import LARGEST_GROUPS, Tally
+from framemr.steps.arithmetic import Arithmetic
 from framemr.steps.pace import Pace
 from framemr.steps.step import Chunk, Reducer, Result, Rows, Step
 from framemr.tables.keys import describe_key
@@ -33,6 +34,8 @@ class _Outcome:
     results: list[Result]
     counters: Counter[str]
     seconds: float
+    busy_seconds: float
+    """Without waits, which a process would not shorten and a crowded machine makes long."""
     status: str | None
     needs_file: bool
 
@@ -48,7 +51,9 @@ class _CallOnSeveralFiles(Call):
         return super().__getattribute__(name)
 
 
-def _call(step: Step, chunk: Chunk, on_status: Callable[[str], None] | None = None) -> _Outcome:
+def _call(
+    step: Step, arithmetic: Arithmetic, chunk: Chunk, on_status: Callable[[str], None] | None = None
+) -> _Outcome:
     statuses: deque[str] = deque(maxlen=1)
     counters: Counter[str] = Counter()
 
@@ -58,13 +63,14 @@ def _call(step: Step, chunk: Chunk, on_status: Callable[[str], None] | None = No
         )
         token = current_call.set(call)
         try:
-            results = [result._replace(file=chunk.file) for result in step.apply(chunk)]
+            with arithmetic.applied():
+                results = [result._replace(file=chunk.file) for result in step.apply(chunk)]
         finally:
             current_call.reset(token)
         counters.update(call.counters)
         return results
 
-    start, needs_file = time.perf_counter(), False
+    start, busy, needs_file = time.perf_counter(), time.thread_time(), False
     try:
         results = results_of(chunk)
     except _WhichFile:
@@ -74,19 +80,19 @@ def _call(step: Step, chunk: Chunk, on_status: Callable[[str], None] | None = No
         for own in chunk.by_file():
             results_of(own)
         raise failure
-    seconds = time.perf_counter() - start
-    return _Outcome(results, counters, seconds, statuses[0] if statuses else None, needs_file)
+    seconds, busy = time.perf_counter() - start, time.thread_time() - busy
+    return _Outcome(results, counters, seconds, busy, statuses[0] if statuses else None, needs_file)
 
 
-def _call_or_greet(step: Step, chunk: Chunk | None) -> _Outcome | None:
-    return None if chunk is None else _call(step, chunk)
+def _call_or_greet(step: Step, arithmetic: Arithmetic, chunk: Chunk | None) -> _Outcome | None:
+    return None if chunk is None else _call(step, arithmetic, chunk)
 
 
 class Caller:
     """One step in one stage, shared by the stage's tasks."""
 
-    def __init__(self, step: Step, role: str, pace: Pace) -> None:
-        self.role, self.pace = role, pace
+    def __init__(self, step: Step, role: str, pace: Pace, arithmetic: Arithmetic) -> None:
+        self.role, self.pace, self._arithmetic = role, pace, arithmetic
         self._parcel = pack_step(step, role) if step.runs_python else None
         self.step: Any = step
         """For questions. Calls go through `results`."""
@@ -97,7 +103,7 @@ class Caller:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Caller, (self.step, self.role, self.pace)
+        return Caller, (self.step, self.role, self.pace, self._arithmetic)
 
     def reduce(self, batches: Iterable[list[Rows]], tally: Tally, watch: Watch) -> Iterator[Result]:
         """The results of a reducer for batches of whole groups."""
@@ -132,7 +138,7 @@ class Caller:
                     while pending:
                         yield from oldest()
                     with self._parcel.opened() as step:
-                        outcome = _call(step, chunk, watch.set_status)
+                        outcome = _call(step, self._arithmetic, chunk, watch.set_status)
                     yield from self._book(chunk, outcome, tally, watch)
                     del outcome
                 del chunk
@@ -152,11 +158,11 @@ class Caller:
 
     def _book(self, chunk: Chunk, outcome: _Outcome, tally: Tally, watch: Watch) -> list[Result]:
         tally.counters.update(outcome.counters)
-        tally.seconds.update({self.role: outcome.seconds})  # type: ignore[dict-item]
+        tally.seconds.update({self.role: outcome.seconds})
         if outcome.status is not None:
             watch.set_status(outcome.status)
         given = sum(rows.table.nbytes for rows in chunk.sides)
-        self.pace.observe(outcome.seconds, given, sum(r.table.nbytes for r in outcome.results))
+        self.pace.observe(outcome.busy_seconds, given, sum(r.table.nbytes for r in outcome.results))
         self.joins_files &= not outcome.needs_file
         return outcome.results
 
@@ -181,7 +187,7 @@ class Caller:
         return self._remote
 
     def _start_remote(self) -> Remote | None:
-        function = partial(_call_or_greet, self.step)
+        function = partial(_call_or_greet, self.step, self._arithmetic)
         if self.pace.executor == "processes":
             return Remote(function, self.pace.workers, exactly=False)
         # Threads are always right, so what cannot reach a process intact stays on them.

@@ -135,11 +135,10 @@ class PerKeyReducer(GroupReducer):
     chunks_show = False
 
     def apply(self, chunk: Chunk) -> list[Result]:
+        rows = chunk.rows
+        assert rows.starts is not None
         return call_per_key(
-            self.function,
-            chunk.sides,
-            take(key_table(chunk.rows.table), chunk.rows.starts),
-            self.role,
+            self.function, [rows], take(key_table(rows.table), rows.starts), self.role
         )
 
 
@@ -156,7 +155,8 @@ def call_per_key(
     key_frame = to_frame(keys, masked)
     pieces = [_slices(key_frame, np.arange(len(keys)))]
     pieces += [
-        _slices(to_frame(value_table(rows.table), rows.masked), rows.starts) for rows in sides
+        _slices(_with_quick_names(to_frame(value_table(rows.table), rows.masked)), rows.starts)
+        for rows in sides
     ]
     collectors: dict[str | None, Collector] = {}
     call, group = this_call(), 0
@@ -175,6 +175,11 @@ def call_per_key(
             for output, found in collectors.items()
             for table in found.tables()
         ]
+
+
+def _with_quick_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """Still of dtype str. pandas reads a name for each `v[name]`, which is slow from Arrow."""
+    return frame.set_axis(frame.columns.astype(pd.StringDtype("python", np.nan)), axis=1)
 
 
 def _slices(frame: pd.DataFrame, starts: Any) -> Iterator[pd.DataFrame]:

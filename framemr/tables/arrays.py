@@ -93,5 +93,6 @@ def from_bytes(data: pa.Buffer | bytes) -> pa.Table:
 
 def empty_batch(table: pa.Table) -> pa.RecordBatch:
     """No rows, but the table's columns and categories."""
-    columns = [single_array(column.slice(0, 0)) for column in table.columns]
+    # Copied, since an empty slice may be written with its parent's buffers.
+    columns = [pa.concat_arrays([single_array(column.slice(0, 0))]) for column in table.columns]
     return pa.RecordBatch.from_arrays(columns, schema=table.schema)

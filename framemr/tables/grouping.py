@@ -92,7 +92,7 @@ def _offset_codes(array: pa.Array, descending: bool = False) -> Codes | None:
     nulls = null_mask(array) if array.null_count else None
     present = values if nulls is None else values[~nulls]
     low, high = (int(present.min()), int(present.max())) if present.size else (0, 0)
-    if high - low >= 2**62 or high >= 2**63:
+    if high - low >= 2**63 - 2 or high >= 2**63:
         return None
     wide = values.astype(np.int64, copy=False)
     codes = high - wide if descending else wide - low
@@ -129,9 +129,10 @@ def _rank_codes(array: pa.Array, name: str, descending: bool) -> Codes:
         # The bits of floats order as integers do, once those of negative ones are flipped.
         bits = (0.0 - values if descending else values).view(np.int64)
         bits = bits ^ ((bits >> 63) & np.int64(2**63 - 1))
-        if array.null_count:
-            bits[null_mask(array)] = 2**63 - 1
-        return Codes(bits, 2**64).ranked()
+        nulls = null_mask(array) if array.null_count else None
+        if (codes := _offset_codes(pa.array(bits, mask=nulls))) is not None:
+            return codes
+        return Codes(bits if nulls is None else np.where(nulls, 2**63 - 1, bits), 2**64).ranked()
     encoded = pc.dictionary_encode(array)
     direction = "descending" if descending else "ascending"
     ranks = pc.rank(encoded.dictionary, sort_keys=direction).to_numpy().astype(np.int64) - 1
@@ -140,19 +141,42 @@ def _rank_codes(array: pa.Array, name: str, descending: bool) -> Codes:
 
 def stable_order(codes: Codes) -> np.ndarray | None:
     """The positions of the rows in rising order of code; None if they already are."""
-    values, rows = codes.values, len(codes.values)
+    values = codes.values
     if (values[1:] >= values[:-1]).all():
         return None
     if codes.bound <= 2**16:
         return np.argsort(values.astype(np.min_scalar_type(codes.bound - 1)), kind="stable")
-    # One plain sort of code and row number in a single word beats any stable argsort.
-    row_bits = rows.bit_length()
-    if codes.bound >= 2 ** (63 - row_bits):
-        values = codes.ranked().values
-    packed = (values << row_bits) | np.arange(rows)
+    return _sorted(None, codes)[0]
+
+
+def _sorted(major: Codes | None, minor: Codes) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order by two codes, and `major` in that order.
+
+    One plain sort of codes and row number in a single word beats any stable argsort. Low bits of
+    `minor` that find no room there are needed only for the rows that tie without them.
+    """
+    rows = len(minor.values)
+    row_bits, minor_bits = rows.bit_length(), (minor.bound - 1).bit_length()
+    if major is not None and (major.bound - 1).bit_length() + row_bits + min(minor_bits, 16) > 63:
+        major = major.ranked()
+    major_bits = 0 if major is None else (major.bound - 1).bit_length()
+    kept = min(minor_bits, 63 - row_bits - major_bits)
+    packed = minor.values >> (minor_bits - kept)
+    if major is not None:
+        packed |= major.values << kept
+    packed <<= row_bits
+    packed |= np.arange(rows)
     packed.sort()
-    packed &= (1 << row_bits) - 1
-    return packed
+    order = packed & ((1 << row_bits) - 1)
+    packed >>= row_bits
+    if kept < minor_bits and not (changes := _changes(packed)).all():
+        tied = np.flatnonzero(~(changes & np.append(changes[1:], True)))
+        ties = np.cumsum(changes[tied]) - 1
+        dropped = 1 << (minor_bits - kept)
+        rest = Codes(minor.values[order[tied]] & (dropped - 1), dropped)
+        order[tied] = order[tied][_sorted(Codes(ties, int(ties[-1]) + 1), rest)[0]]
+    packed >>= kept
+    return order, packed
 
 
 class Grouping(NamedTuple):
@@ -164,8 +188,11 @@ class Grouping(NamedTuple):
 
 def group_rows(keys: Codes, within: Codes | None = None) -> Grouping:
     """Rows of one key keep their order, unless `within` gives another."""
-    order = stable_order(keys if within is None else keys.then(within))
-    return Grouping(order, run_starts(keys.values if order is None else keys.values[order]))
+    if within is not None:
+        order, in_order = _sorted(keys, within)
+        return Grouping(order, run_starts(in_order))
+    by_key = stable_order(keys)
+    return Grouping(by_key, run_starts(keys.values if by_key is None else keys.values[by_key]))
 
 
 def run_starts(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A job resumes from its checkpoint, and only where nothing has changed."""
 
+import importlib
 import os
-import threading
 
 import numpy as np
 import pandas as pd
@@ -143,22 +143,45 @@ def test_the_checkpoint_may_be_a_url(job, server, request):
     assert job.calls("map") == 0
 
 
-def test_what_cannot_be_compared_is_redone_with_a_warning(tmp_path, caplog):
-    class Guarded:
-        lock = threading.Lock()
+@pytest.mark.parametrize("opaque", ["a generator", "an import by name"])
+def test_a_map_that_cannot_be_compared_is_redone_and_so_is_its_reduce(opaque, tmp_path, caplog):
+    class Held:
+        value = (n for n in range(3)) if opaque == "a generator" else None
 
-    with fm.options(backend="serial"):
-        result = fm.mapreduce(
-            pd.DataFrame({"n": [1]}), map=lambda k, v: Guarded and v, checkpoint=tmp_path
-        )
-    assert result.num_rows == 1
+    def by_class(k, v):
+        return Held and fm.keyval(v["g"], v)
+
+    def by_import(k, v):
+        return importlib.import_module("framemr").keyval(v["g"], v)
+
+    def keep(k, v):
+        if k["g"].iloc[0] == 7 and not (tmp_path / "mended").exists():
+            raise RuntimeError
+        return v
+
+    def run(n):
+        rows, map = pd.DataFrame({"g": range(8), "n": n}), by_class if Held.value else by_import
+        with fm.options(backend="serial", reducers=8):
+            return fm.mapreduce(rows, None, map, keep, checkpoint=tmp_path)
+
+    with pytest.raises(RuntimeError):
+        run(1)
+    (tmp_path / "mended").touch()
+    assert run(2).to_pandas()["n"].tolist() == [2] * 8
     assert "not checkpointed" in caplog.text
 
 
 HELPERS = {
-    "rates.py": "import functools, base\nNAMES = {'a', 'b', 'c'}\n"
-    "@functools.cache\ndef rate():\n    return base.Base().value + len(NAMES)\n",
-    "base.py": "class Base:\n    value = 10\n",
+    "rates.py": """
+import functools, threading, base
+LOCK = threading.Lock()
+NAMES = {"a", "b", "c"}
+@functools.cache
+def rate():
+    with LOCK:
+        return base.Base().value + len(NAMES)
+""",
+    "base.py": "from random import random\nclass Base:\n    value = 10\n",
     "late.py": "def extra():\n    import later\n    return later.EXTRA\n",
     "later.py": "EXTRA = 100\n",
 }

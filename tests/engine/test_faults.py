@@ -186,6 +186,16 @@ def test_a_combiner_keeps_a_hot_key_small(backend):
     assert dict(zip(counts["key"], counts["n"], strict=True)) == expected
 
 
+def test_a_combiner_keeps_a_hot_key_small_among_many_rare_ones():
+    numbers = np.arange(3_000_000)
+    rows = pd.DataFrame({"g": np.where(numbers % 5 < 2, -1, numbers), "a": 1, "b": 2, "c": 3})
+    sums = fm.aggregate(**{name: (name, "sum") for name in "abc"})
+    with fm.options(memory_limit="64MB"):
+        result = fm.mapreduce(rows, None, fm.key_by("g"), sums).to_pandas()
+    assert result.loc[result["g"] < 0, "a"].tolist() == [1_200_000]
+    assert (len(result), result["c"].sum()) == (1_800_001, 9_000_000)
+
+
 def test_arrow_memory_stays_near_the_limit_when_a_map_multiplies_its_rows():
     def multiply(k, v):
         return fm.keyval(np.arange(len(v) * 2000) % 50_000, {"text": "x" * 100})

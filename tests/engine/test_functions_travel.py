@@ -1,7 +1,9 @@
 """Closures reach every backend, and exceptions come back."""
 
+import decimal
 import importlib
 import os
+import random
 import sys
 import threading
 import traceback
@@ -29,6 +31,22 @@ def test_captured_values_are_copies(backend):
 
     assert column(fm.mapreduce(ROWS, map=triple), "n") == [3 * n for n in range(12)]
     assert seen == []
+
+
+def test_the_callers_rounding_holds_everywhere(backend):
+    def rounded(k, v):
+        return [decimal.Decimal("2.665").quantize(decimal.Decimal("0.01"))]
+
+    with decimal.localcontext(rounding=decimal.ROUND_HALF_UP), fm.options(reducers=3):
+        result = fm.mapreduce(ROWS, None, fm.key_by("n"), rounded)
+    assert set(column(result, "val")) == {decimal.Decimal("2.67")}
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand])
+def test_workers_do_not_repeat_each_others_random_numbers(draw, backend):
+    with fm.options(reducers=3):
+        jobs = [fm.mapreduce(ROWS, None, fm.key_by("n"), lambda k, v: draw()) for _ in range(2)]
+    assert len({number for job in jobs for number in column(job, "val")}) == 24
 
 
 LEAST = 10

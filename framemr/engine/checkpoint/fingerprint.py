@@ -12,6 +12,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
@@ -23,13 +24,17 @@ import cloudpickle
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
-from framemr.backends.user_code import is_users, is_users_file, queried_names
+from framemr.backends.user_code import is_users, is_users_file, queried_names, shared_generator
 from framemr.dataset import Dataset, location_of
 from framemr.inputs.memory import Slice
 from framemr.shuffle.digest import Digest, digest
 from framemr.storage.reading import list_input
 
 _CACHED_FUNCTION = type(cache(len))
+_LOCKS = type(threading.Lock()), type(threading.RLock())
+_LOADS_CODE = frozenset(
+    {"import_module", "__import__", "spec_from_file_location", "exec", "globals"}
+)
 _ALWAYS_USED = ("framemr", "numpy", "pandas", "pyarrow")
 _NOT_CONTENT = frozenset(
     {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__doc__"}
@@ -80,6 +85,9 @@ class _Describer(cloudpickle.Pickler):
             # A decorator's wrapper holds the user's function. Other closures hold mere caches.
             is_made = "<locals>" in obj.__code__.co_qualname
             return _installed(module), obj.__qualname__, captured if is_made else ()
+        named = {s.argval for s in _instructions(obj.__code__) if s.opcode in dis.hasname}
+        if loaders := named & _LOADS_CODE:
+            raise ValueError(f"{obj.__qualname__} finds its code with {min(loaders)}")
         used = {
             name: obj.__globals__[name]
             for name in _globals(obj.__code__)
@@ -97,7 +105,7 @@ def _stand_in(obj: Any) -> Any:
         names = obj.co_names, obj.co_varnames, obj.co_freevars, obj.co_cellvars
         return obj.co_code, obj.co_consts, obj.co_exceptiontable, arguments, names
     if isinstance(obj, _CACHED_FUNCTION):
-        return "cached", obj.__wrapped__  # type: ignore[attr-defined]
+        return "cached", obj.__wrapped__
     if isinstance(obj, cached_property):
         return "cached", obj.func
     if isinstance(obj, pa.Table | Slice):
@@ -107,7 +115,7 @@ def _stand_in(obj: Any) -> Any:
     if isinstance(obj, Dataset):
         location = location_of(obj)
         return list_input(location.path, location.storage_options)
-    return None
+    return "lock" if isinstance(obj, _LOCKS) else shared_generator(obj)
 
 
 def _is_editable(module: str | None) -> bool:

@@ -11,6 +11,7 @@ from framemr.engine.checkpoint.fingerprint import fingerprint
 from framemr.engine.checkpoint.saved import Saved, SavedInFolder
 from framemr.engine.job import Job
 from framemr.settings import Settings
+from framemr.steps.arithmetic import Arithmetic
 from framemr.storage.store import is_anothers, store_of
 from io_formats.files import describe, locate
 
@@ -28,7 +29,9 @@ class Checkpoint:
             return
         fs, self._root = locate(job.checkpoint, settings.storage_options)
         self._store = store_of(fs)
-        self._settings = replace(settings, backend=backend, storage_options=None, temp_dir=None)
+        self._settings = replace(
+            settings, backend=backend, storage_options=None, temp_dir=None, retries=0
+        )
         paths = [output.path for output in job.outputs.values() if output.path is not None]
         outputs = [describe(*locate(path, settings.storage_options)) for path in paths]
         root = f"{self._store.describe(self._root)}/"
@@ -50,7 +53,7 @@ class Checkpoint:
         if not self._is_wanted:
             return Saved()
         try:
-            name = self._prefix + fingerprint((self._settings, depends_on))
+            name = self._prefix + fingerprint((self._settings, Arithmetic(), depends_on))
         except Exception as error:
             logger.warning(
                 "A stage is not checkpointed, since framemr could not tell later whether its "
