@@ -62,5 +62,4 @@ __all__ = [
     "to_map",
     "to_reduce",
     "values",
-
 ]

@@ -20,6 +20,8 @@ class Source:
     map: Map = field(default_factory=Identity)
     whole: bool = False
     """Whether mode "append_new" reads it all and does not remember it, as for a look-up table."""
+    name: str = ""
+    """Tells it from the others in errors."""
 
 
 @dataclass(frozen=True)

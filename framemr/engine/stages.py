@@ -192,7 +192,10 @@ class Stages:
         """For each source the union of what its maps gave, with keys united over all sources."""
         found: list[list[tuple[str, Layout]]] = [[] for _ in self.job.sources]
         for task, receipt in zip(mapped.tasks, mapped.receipts, strict=True):
-            found[task.source] += receipt.layouts
+            name = self.job.sources[task.source].name
+            found[task.source] += [
+                (f"{name} ({origin})" if name else origin, own) for origin, own in receipt.layouts
+            ]
         nothing = Shape({})
         keys_alone = [
             (origin, Layout(layout.key, nothing, frozenset()))

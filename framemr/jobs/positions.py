@@ -13,9 +13,9 @@ from framemr.errors import LostDataError
 from framemr.inputs.input import Piece
 from framemr.steps.step import Chunk
 from framemr.tables.arrays import has_offsets
-from framemr.tables.layout import Key, with_keys
+from framemr.tables.layout import OWN_PREFIX, Key, with_keys
 
-_RANGE = "framemr:range"
+_RANGE = f"{OWN_PREFIX}range"
 _MOST_RANGES = 2**16
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -22,6 +22,9 @@ from io_formats.schema import cast, is_text, unite_types
 from io_formats.shape import Shape
 
 KEYS_METADATA = b"framemr.keys"
+_NULL_KEYS_METADATA = b"framemr.null_keys"
+OWN_PREFIX = "framemr:"
+"""Starts the names of columns that framemr adds for itself."""
 
 
 class Key(NamedTuple):
@@ -47,6 +50,11 @@ def _metadata(keys: tuple[Key, ...]) -> dict[bytes, str] | None:
 
 def with_keys(table: pa.Table, keys: Iterable[Key]) -> pa.Table:
     return table.replace_schema_metadata(_metadata(tuple(keys))) if table.num_columns else table
+
+
+def with_null_keys(values: pa.Table) -> pa.Table:
+    """Rows without keys, unless they unite with rows that have some: then their own are null."""
+    return values.replace_schema_metadata({_NULL_KEYS_METADATA: b""})
 
 
 def key_table(table: pa.Table) -> pa.Table:
@@ -163,10 +171,17 @@ class Layout:
     val: Shape
     shared: frozenset[str]
     """The keys that are value columns too."""
+    null_keys: bool = False
+    """See `with_null_keys`."""
 
     @classmethod
     def of(cls, table: pa.Table) -> Layout:
-        return cls.split(Shape.of(table), keys_of(table.schema))
+        layout = cls.split(Shape.of(table), keys_of(table.schema))
+        return replace(layout, null_keys=_NULL_KEYS_METADATA in (table.schema.metadata or {}))
+
+    @property
+    def _users_keys(self) -> list[str]:
+        return [name for name in self.key.columns if not name.startswith(OWN_PREFIX)]
 
     @classmethod
     def split(cls, shape: Shape, keys: Sequence[Key]) -> Layout:
@@ -181,17 +196,20 @@ class Layout:
     @classmethod
     def unite(cls, layouts: Iterable[tuple[str, Layout]]) -> Layout:
         """One layout for at least one, each given with its origin for errors."""
-        (first_origin, first), *_ = named = list(layouts)
-        for origin, layout in named:
+        named = list(layouts)
+        deciding = [(origin, layout) for origin, layout in named if not layout.null_keys]
+        for origin, layout in deciding:
+            first_origin, first = deciding[0]
             if layout.key.columns.keys() != first.key.columns.keys():
                 raise KeyValError(
-                    f"The key columns are {list(first.key.columns)} in {first_origin} but "
-                    f"{list(layout.key.columns)} in {origin}. They must be the same in every call."
+                    f"The key columns are {first._users_keys} in {first_origin} but "
+                    f"{layout._users_keys} in {origin}. They must be the same in every call."
                 )
         return cls(
             Shape.unite((origin, layout.key) for origin, layout in named),
             Shape.unite((origin, layout.val) for origin, layout in named),
             frozenset.intersection(*(layout.shared for _, layout in named)),
+            null_keys=not deciding,
         )
 
     def with_key(self, key: Shape) -> Layout:
@@ -226,9 +244,12 @@ class Layout:
 
     def conform(self, table: pa.Table) -> pa.Table:
         """A table that this layout was united from, in this layout."""
+        if self.null_keys:
+            return with_null_keys(self.shape.conform(table))
         if keys_of(table.schema) == self.keys:
             return with_keys(self.shape.conform(table), self.keys)
-        key, val = self.key.conform(key_table(table)), self.val.conform(value_table(table))
+        keys = key_table(table) if keys_of(table.schema) else table.select([])
+        key, val = self.key.conform(keys), self.val.conform(value_table(table))
         return _joined(key, val, self.keys)
 
 

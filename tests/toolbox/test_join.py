@@ -337,3 +337,11 @@ def test_bad_lines_of_a_broadcast_side_are_reported_once(tmp_path):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         fm.equijoin(ORDERS, USERS, **arguments)
+
+
+@pytest.mark.parametrize("how", ["inner", "left", "outer"])
+def test_other_key_columns_are_named_with_their_sides(how):
+    maps = {f"map_{s}": lambda k, v, s=s: fm.keyval({s[0]: v["n"]}, 1) for s in ("left", "right")}
+    numbers = pd.DataFrame({"n": [1]})
+    with pytest.raises(fm.KeyValError, match=r"\['l'\] in the left side.*\['r'\] in the right"):
+        fm.equijoin(numbers, numbers, how=how, **maps)

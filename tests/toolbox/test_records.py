@@ -246,6 +246,20 @@ def test_none_is_no_key_unless_a_reduce_follows():
     assert pairs(SALES, map=quantities, reduce=fm.per_key(total)) == {None: 31}
 
 
+@pytest.mark.parametrize("format", ["native", "parquet"])
+@pytest.mark.parametrize("chunk_rows", [1, 2, 5])
+@pytest.mark.parametrize("users", [[None, None, "a", None, "b"], ["a", None, None, None, None]])
+def test_none_among_other_keys_is_null_in_any_chunks(format, chunk_rows, users):
+    sales = SALES.assign(user=users)
+    by_user = fm.per_record(lambda _, row: [(row.user, row.qty)])
+    # In one task, and in a task for each table.
+    for input in (sales, [sales[:2], sales[2:4], sales[4:]]):
+        with fm.options(chunk_rows=chunk_rows):
+            result = fm.mapreduce(input, map=by_user, output_format=format)
+        assert result.to_arrow().to_pydict() == {"key": users, "val": [1, 2, 4, 8, 16]}
+        assert format != "native" or list(fm.from_dfs(result).key) == ["key"]
+
+
 @pytest.mark.parametrize("on", [None, "key"])
 def test_none_is_a_null_key_in_a_join(on):
     by_user = fm.per_record(lambda _, row: [(row.user, row.qty)])

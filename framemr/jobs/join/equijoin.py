@@ -15,7 +15,7 @@ from framemr.engine.scout import Scout
 from framemr.jobs.arguments import Common, Path, as_map, input_items, run_job
 from framemr.jobs.columns import column_names
 from framemr.jobs.join.broadcast import broadcast
-from framemr.jobs.join.kinds import KINDS, LEFT, RIGHT, Kind
+from framemr.jobs.join.kinds import KINDS, LEFT, RIGHT, SIDES, Kind
 from framemr.jobs.join.shuffled import PairRows, ReduceBothSides
 from framemr.jobs.join.sides import Keyed, ToShuffle
 from framemr.jobs.records import before_reduce
@@ -75,6 +75,7 @@ def equijoin(
             input_items(input, common),
             ToShuffle(step.map, names, step.side, kind, whole_groups=reduce is not None),
             whole=step.side == RIGHT,
+            name=f"the {SIDES[step.side]} side",
         )
         for input, step in zip((left, right), maps, strict=True)
     ]

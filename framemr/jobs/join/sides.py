@@ -15,13 +15,21 @@ from framemr.jobs.join.kinds import SIDES, Kind
 from framemr.steps.step import Chunk, Map, Result
 from framemr.tables.arrays import null_mask, take
 from framemr.tables.keys import comparable
-from framemr.tables.layout import Key, flatten, key_table, keys_of, value_table, with_keys
+from framemr.tables.layout import (
+    OWN_PREFIX,
+    Key,
+    flatten,
+    key_table,
+    keys_of,
+    value_table,
+    with_keys,
+)
 from io_formats.shape import Shape
 
-_NULL_GROUP = "(null group)"
+_NULL_GROUP = f"{OWN_PREFIX}null group"
 """A further key. It is 0 unless the real key has a null: then odd on the left, else even."""
 _NULL_GROUP_ROWS = 256
-_APART = "framemr:apart:"
+_APART = f"{OWN_PREFIX}apart:"
 """Starts the name of an empty column, which says that a key is not the value column of its name.
 
 Columns unite over all map calls, so every reduce call gets the same answer.

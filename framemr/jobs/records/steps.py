@@ -22,7 +22,7 @@ from framemr.steps.functions import GroupReducer, blamed, check_function
 from framemr.steps.step import Chunk, Map, Result, Rows
 from framemr.tables.arrays import take
 from framemr.tables.keys import describe_key
-from framemr.tables.layout import concat, key_table, keys_of, pack, value_table
+from framemr.tables.layout import concat, key_table, keys_of, pack, value_table, with_null_keys
 
 RecordFunction = Callable[[Any, Any], Iterable[tuple[Any, Any]] | None]
 
@@ -60,7 +60,7 @@ class PerRecord(Map):
         own_keys = key_table(made)
         only_none = own_keys.column_names == ["key"] and types.is_null(own_keys[0].type)
         keyless = only_none and not self.needs_keys and not keys_of(table.schema)
-        return [Result(value_table(made) if keyless else made)]
+        return [Result(with_null_keys(value_table(made)) if keyless else made)]
 
 
 class PerKey(GroupReducer):
