@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from framemr.inputs.memory import memory_scan
+from framemr.inputs.memory import MemoryFile, memory_scan
 from framemr.storage.reading import list_input
 from framemr.tables.layout import Key, Layout, keys_of, with_keys
 from io_formats import File, InputFormat, Report, Split, input_format_for
@@ -81,6 +81,11 @@ class Piece(NamedTuple):
     number: int
     scan: int
     split: Split
+
+    @property
+    def file(self) -> str | None:
+        """As `current_file` names it."""
+        return None if isinstance(self.split.file, MemoryFile) else str(self.split.file)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
+from itertools import permutations
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack
 
 import pandas as pd
@@ -164,7 +165,18 @@ def _outputs(output: Any, format: OutputFormats, mode: str) -> dict[str | None, 
         if not isinstance(path, str | os.PathLike | None):
             hint = " Name your function, as in map=f." if callable(path) else ""
             raise TypeError(f"An output is a path or None, not a {type(path).__name__}.{hint}")
+    _refuse_overlap({name: os.fspath(path) for name, path in paths.items() if path is not None})
     return {
         name: Output(None if path is None else os.fspath(path), formats.get(name), mode)
         for name, path in paths.items()
     }
+
+
+def _refuse_overlap(paths: Mapping[str, str]) -> None:
+    folders = {name: os.path.join(os.path.abspath(path), "") for name, path in paths.items()}
+    for outer, inner in permutations(folders, 2):
+        if folders[inner].startswith(folders[outer]):
+            raise ValueError(
+                f"The output {inner!r} is, or lies inside, the output {outer!r}. Put them side by "
+                "side."
+            )

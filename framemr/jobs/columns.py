@@ -1,4 +1,4 @@
-"""The `on` argument of helpers."""
+"""Arguments that name columns."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 

@@ -8,11 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from framemr.errors import KeyValError
 from framemr.frames.keyval import KeyVal, keyval_of
+from framemr.jobs.columns import check_present
 from framemr.steps.step import Chunk, Map, Result
 from framemr.tables.layout import Key, value_names, with_keys
-from io_formats.errors import nearest
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,13 @@ class KeyBy(Map):
         if k is not None:
             old_keys = [name for name in k if name in self.columns and name not in v]
             v = pd.concat([k[old_keys].set_axis(v.index), v], axis=1)
-        self._check(v.columns, None)
+        check_present(self.columns, list(v), "The input")
         return keyval_of(v[list(self.columns)], v)
 
     def apply(self, chunk: Chunk) -> Iterable[Result]:
         table = chunk.rows.table
         values = value_names(table.schema)
-        self._check(table.column_names, chunk.file)
+        check_present(self.columns, table.column_names, chunk.file or "The input")
         kept = table.select(
             [name for name in table.column_names if name in values or name in self.columns]
         )
@@ -42,12 +41,6 @@ class KeyBy(Map):
 
     def reads(self, needed: Collection[str] | None) -> Collection[str] | None:
         return None if needed is None else {*needed, *self.columns}
-
-    def _check(self, present: Collection[str], file: str | None) -> None:
-        for name in self.columns:
-            if name not in present:
-                where, hint = file or "The input", nearest(name, present)
-                raise KeyValError(f"{where} has no column {name!r} to key by. {hint}")
 
 
 def key_by(*columns: str | Sequence[str]) -> KeyBy:

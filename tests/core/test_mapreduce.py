@@ -315,3 +315,9 @@ def test_empty_results_add_no_columns_and_change_no_type():
     with fm.options(chunk_rows=30):
         result = fm.mapreduce(EVENTS, map=sparse).to_pandas()
     pd.testing.assert_frame_equal(result, pd.DataFrame({"n": range(30, 60)}))
+
+
+def test_a_result_without_rows_or_columns_can_be_keyed():
+    nothing = fm.mapreduce(EVENTS, map=lambda k, v: None)
+    for reduce in (fm.aggregate(n=("n", "sum")), lambda k, v: v):
+        assert fm.mapreduce(nothing, map=fm.key_by("u"), reduce=reduce).num_rows == 0

@@ -96,6 +96,8 @@ IN_THE_CALL = {
     "summed key": (lambda: reducing(lambda k, v: v.sum()).to_pandas(), "'user'.*leave it out"),
     "route without outputs": (lambda: job(map=lambda k, v: fm.route(a=v)), "dict as output"),
     "outputs without route": (lambda: job({"a": None}, map=same), r"return route\("),
+    "one path twice": (lambda: job({"a": "x.csv", "b": "./x.csv"}), "'b' is, or lies inside"),
+    "an output in another": (lambda: job({"a": "x/a", "b": "x"}), "'a' is, or lies inside"),
     "misspelt route": (
         lambda: job({"good": None}, map=lambda k, v: fm.route(goood=v)),
         "'goood'.*mean 'good'",

@@ -208,3 +208,11 @@ def test_stored_objects_are_read_only_on_request(tmp_path):
         fm.from_dfs(tmp_path / "out")
     trusting = fm.make_input_format("native", allow_pickle=True)
     assert fm.from_dfs(tmp_path / "out", trusting).val["val"][0] == Fraction(1, 3)
+
+
+@each_job
+def test_unordered_categories_of_periods_and_intervals_keep_their_values(job):
+    plain = PANDAS[["k", "period", "interval"]]
+    categories = plain.astype({"period": "category", "interval": "category"})
+    result = fm.mapreduce(categories, **job).to_pandas()
+    pd.testing.assert_frame_equal(result.sort_values("interval", ignore_index=True), plain)

@@ -13,7 +13,6 @@ import pyarrow as pa
 from framemr.backends.local import LocalBackend
 from framemr.engine.reading import until_guesses_hold
 from framemr.inputs.input import Input, Location, Piece, list_items
-from framemr.inputs.memory import MemoryFile
 from framemr.reporting.progress import Progress
 from framemr.settings import Settings
 from framemr.steps.step import Chunk, Rows, masked_columns
@@ -56,8 +55,7 @@ def _head(input: Input, piece: Piece, rows: int) -> Chunk | None:
     if not held:
         return None
     head = Rows(pa.concat_tables(held).slice(0, rows), masked_columns(input.layouts[piece.scan]))
-    file = None if isinstance(piece.split.file, MemoryFile) else str(piece.split.file)
-    return Chunk([head], file, piece.number)
+    return Chunk([head], piece.file, piece.number)
 
 
 def telling_groups(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
