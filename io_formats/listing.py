@@ -8,6 +8,7 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePath
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 
 _WILDCARD = re.compile(r"[*?\[]")
 _HIDDEN = ("_", ".")
-_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+_TABLE_LOGS = {"_delta_log": "a Delta Lake table", ".hoodie": "a Hudi table"}
+_ICEBERG_LOG = re.compile(r"\.metadata\.json(\.gz)?$")
 _VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modification_time", "created")
 
 Info = Mapping[str, Any]
@@ -145,6 +147,17 @@ class _Tree:
         listed = ((info["name"].rstrip("/"), info) for info in self._fs.ls(folder, detail=True))
         return {posixpath.basename(path): info for path, info in listed if path != folder}
 
+    def _table_kind(self, folder: str) -> str | None:
+        """In words, if only a log can tell which of the folder's files count."""
+        if logs := _TABLE_LOGS.keys() & self.children(folder).keys():
+            return _TABLE_LOGS[logs.pop()]
+        table, name = posixpath.split(folder)
+        if name == "data" and not is_web(folder):
+            with suppress(PermissionError):
+                if any(map(_ICEBERG_LOG.search, self.children(posixpath.join(table, "metadata")))):
+                    return "part of an Iceberg table"
+        return None
+
     def markers_above(self, folder: str) -> Mapping[str, Marker]:
         """The markers of the output that `folder` is a partition of."""
         top = folder
@@ -167,9 +180,9 @@ class _Tree:
             whole = folder
             self.list_whole(folder)
         children = self.children(folder)
-        if whole and (logs := _TABLE_LOGS.keys() & children.keys()):
+        if whole and (kind := self._table_kind(folder)):
             raise FormatError(
-                f"{describe(self._fs, folder)} is a {_TABLE_LOGS[logs.pop()]} table, whose files "
+                f"{describe(self._fs, folder)} is {kind}, whose files "
                 "also hold deleted and replaced rows. Read it with that format's library. To read "
                 "every file all the same, give a glob that ends in **/*.parquet."
             )

@@ -188,6 +188,19 @@ def test_a_column_in_both_file_and_folder_has_the_files_values(tmp_path):
     assert mapped(tmp_path, input_format=format).to_arrow().to_pylist() == rows[:1]
 
 
+def test_an_iceberg_table_is_not_taken_for_a_folder(tmp_path):
+    for folder in ("data", "metadata"):
+        (tmp_path / folder).mkdir()
+    pq.write_table(pa.table({"x": [1]}), tmp_path / "data/deleted.parquet")
+    (tmp_path / "metadata/about.json").write_text("{}")
+    assert len(fm.from_dfs(tmp_path / "data").val) == 1
+    (tmp_path / "metadata/v1.metadata.json").write_text("{}")
+    for folder in (tmp_path, tmp_path / "data"):
+        with pytest.raises(FormatError, match="Iceberg"):
+            fm.from_dfs(folder)
+    assert len(fm.from_dfs(tmp_path / "data/**/*.parquet").val) == 1
+
+
 @pytest.mark.parametrize("log", ["_delta_log", ".hoodie"])
 def test_a_table_with_a_log_is_not_taken_for_a_folder(tmp_path, log):
     (tmp_path / log).mkdir()
