@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from io_formats.text.cells.others import PLACES
 
 _ARROW_EXPONENTS = range(10, 16)
 """Arrow writes these powers of ten with an exponent; Python and spreadsheets do not."""
+_SCALE = 10_000
 
 
 def plain(values: pa.Array) -> pa.Array:
@@ -65,15 +67,40 @@ def _floats(values: pa.Array) -> pa.Array:
     if types.is_float16(values.type):
         values = values.cast(pa.float32())
     numbers = values.to_numpy(zero_copy_only=False)
+    absent = np.isnan(numbers)
+    if types.is_float64(values.type) and _are_amounts(numbers[:64]) and _are_amounts(numbers):
+        return _amounts(numbers, absent)
     sizes = np.abs(numbers)
     cells = values.cast(pa.string())
-    if (absent := np.isnan(numbers)).any():
+    if absent.any():
         cells = with_nulls(cells, absent)
     small = sizes < 10.0**_ARROW_EXPONENTS.start
     cells = rewritten(cells, small & (np.rint(numbers) == numbers), lambda c: joined(c, ".0"))
     if types.is_float64(values.type):
         cells = rewritten(cells, ~small & (sizes < 10.0**_ARROW_EXPONENTS.stop), _written_out)
     return cells
+
+
+def _are_amounts(numbers: np.ndarray) -> bool:
+    """Whether all but NaN have at most four places, and fewer digits than any float holds."""
+    if (np.abs(numbers) >= 10.0**_ARROW_EXPONENTS.start).any():
+        return False
+    return not (np.abs(np.rint(numbers * _SCALE) / _SCALE - numbers) > 0).any()
+
+
+def _amounts(numbers: np.ndarray, absent: np.ndarray) -> pa.Array:
+    """Spelling two integers is faster than a search for the shortest digits."""
+    known = np.where(absent, 0, numbers) if absent.any() else numbers
+    wholes = np.trunc(known)
+    places = np.rint(np.abs(known - wholes) * _SCALE).astype(np.int32)
+    cells = joined(pa.array(wholes.astype(np.int64)).cast(pa.string()), _fractions().take(places))
+    cells = rewritten(cells, (wholes == 0) & np.signbit(known), lambda c: joined("-", c))
+    return with_nulls(cells, absent) if absent.any() else cells
+
+
+@cache
+def _fractions() -> pa.Array:
+    return pa.array([".0", *(f".{places:04}".rstrip("0") for places in range(1, _SCALE))])
 
 
 def _written_out(cells: pa.Array) -> pa.Array:

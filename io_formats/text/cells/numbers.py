@@ -108,20 +108,19 @@ class Numbers(Reading):
 def _odd_starts(cells: pa.Array) -> np.ndarray:
     """The cells that start otherwise than a plain number, as 007, 0x1F, +1 and NA do."""
     data, bounds = content(cells), offsets(cells)
-    starts = bounds[:-1].astype(np.intp)
-    first = data.take(starts, mode="clip")
-    if (minus := first == ord("-")).any():
-        starts += minus
-        first = data.take(starts, mode="clip")
-    odd = first - ord("1") > 8
-    if (zero := first == ord("0")).any():
-        starts += 1
-        odd &= ~(zero & ((data.take(starts, mode="clip") == ord(".")) | (starts == bounds[1:])))
+    first = data.take(bounds[:-1], mode="clip")
     # An empty cell shows its neighbour's first byte.
-    odd |= bounds[:-1] == bounds[1:]
+    rows = np.flatnonzero((first - ord("1") > 8) | (bounds[:-1] == bounds[1:]))
+    if not len(rows):
+        return rows
+    starts, ends = bounds.take(rows), bounds.take(rows + 1)
+    starts += first.take(rows) == ord("-")
+    digit, following = data.take(starts, mode="clip"), data.take(starts + 1, mode="clip")
+    lone_zero = (digit == ord("0")) & ((following == ord(".")) | (starts + 1 == ends))
+    odd = (starts >= ends) | ((digit - ord("1") > 8) & ~lone_zero)
     if cells.null_count:
-        odd &= flags(cells.is_valid())
-    return odd.nonzero()[0]
+        odd &= flags(cells.is_valid()).take(rows)
+    return rows[odd]
 
 
 def beyond_a_float(cells: pa.Array, floats: pa.Array) -> np.ndarray:

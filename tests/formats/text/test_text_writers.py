@@ -172,3 +172,14 @@ def test_names_imply_separators_and_compression(written):
     assert make_output_format("csv", compression="zstd").suffix == ".csv.zst"
     with pytest.raises(ValueError, match=r"must end in \.gz"):
         make_output_format("csv", compression="gzip").for_path("x.csv")
+
+
+@pytest.mark.parametrize("places", range(6))
+@pytest.mark.parametrize("size", [1, 1e3, 1e10, 1e15])
+def test_rounded_floats_are_spelt_as_python_spells_them(written, places, size):
+    rng = random.Random(places)
+    numbers = [round(rng.uniform(-size, size), places) for _ in range(500)]
+    numbers += [0.0, -0.0, -0.5, 0.0001, -1.0, 9999999999.9999]
+    table = pa.table({"x": [None, float("nan"), *numbers], "y": [1] * (len(numbers) + 2)})
+    cells = [line.split(",")[0] for line in written(table).decode().splitlines()[1:]]
+    assert cells == ["", "", *map(repr, numbers)]
