@@ -23,6 +23,7 @@ from io_formats.text.lines.parser import MAX_COLUMNS, Layout
 
 _SEPARATORS = ",;\t|"
 _RECORDS = 60
+_TITLE_LINES = 3
 _SAMPLE_BYTES = 1 << 13
 _TAIL_BYTES = 1 << 22
 _MOST_BLANK_LINES = 100_000
@@ -90,6 +91,8 @@ def sniff(options: DelimitedOptions, file: File, lines: Iterator[bytes], plain: 
         end = start
     elif header := _header(rows, options.header_row):
         _refuse_faulty(header, data, file, plain)
+        if options.sep is None and options.header_row == "infer" and options.names is None:
+            _refuse_title_over_table(options, header, data, file)
         layout, end = _with_header(layout, header, rows, data, options), header.end
         if options.names is not None and len(options.names) != len(header.cells):
             raise FormatError(
@@ -213,12 +216,73 @@ def _header(rows: Sequence[_Row], header_row: int | str) -> _Row | None:
     if not filled:
         return None
     width = Counter(len(row.cells) for row in filled[len(filled) // 2 :]).most_common(1)[0][0]
+    if width == 1 and (header := _header_of_values(rows)):
+        return header
     for position, row in enumerate(rows):
         if row.cells and not _is_title(row, width):
             if _spans_columns(row, below := [one for one in rows[position + 1 :] if one.cells]):
                 return below[0]
             return row if _is_header_below_title(rows, position, width) else filled[0]
     return filled[0]
+
+
+def _header_of_values(rows: Sequence[_Row]) -> _Row | None:
+    """In one column: the name that stands between a title's blank line and numbers or dates."""
+    position = next((n for n, row in enumerate(rows) if any(map(_is_value, row.filled))), 0) - 1
+    if position < 2 or rows[position - 1].cells or not any(row.cells for row in rows[:position]):
+        return None
+    name, *below = (row for row in rows[position:] if row.cells)
+    if name is not rows[position] or name.fault or len(name.cells) > 1 or _is_missing(name):
+        return None
+    values = all(_is_missing(row) or _is_value(row.filled[0]) for row in below)
+    above = sum(bool(row.cells) for row in rows[:position])
+    return name if values and above <= _TITLE_LINES else None
+
+
+def _is_missing(row: _Row) -> bool:
+    return all(cell in MISSING for cell in row.filled)
+
+
+def _hidden_separator(options: DelimitedOptions, header: _Row, data: bytes) -> str | None:
+    """One that a lone name lacks, and that cuts all rows below it into as many fields."""
+    sample = data[header.end : header.end + _SAMPLE_BYTES]
+    for sep in _SEPARATORS if len(header.cells) == 1 else ():
+        if sep.encode() in sample and sep not in (options.quotechar, options.escapechar):
+            rows = _rows(_grammar(options, sep, sample), sample + b"\n", 0, _RECORDS)
+            filled = [row for row in rows if row.cells]
+            if len(filled) > 1 and len(filled[0].cells) > 1 and _is_even(filled):
+                return sep
+    return None
+
+
+def _refuse_title_over_table(
+    options: DelimitedOptions, header: _Row, data: bytes, file: File
+) -> None:
+    """Words over `a;b` are rather a title than the name of a column of lists, but may be either."""
+    words = len(header.cells[0].split()) > 1
+    if words and (sep := _hidden_separator(options, header, data)) not in (None, ","):
+        line = count_lines(data[: header.start]) + 1
+        raise FormatError(
+            f"{file}, line {line}: this is either a title over fields separated by {sep!r}, or the "
+            f"name of one column. For a title give skiprows={line}; for one column give header=0."
+        )
+
+
+def _may_be_title(
+    options: DelimitedOptions, header: _Row, rows: Sequence[_Row], data: bytes
+) -> bool:
+    """For a lone name: whether what follows it looks like the start of a table."""
+    below = [row for row in rows if row.start > header.start]
+    if len(header.cells) > 1 or len(below) < 2 or b"\r\r\n" in data[: header.end + 2]:
+        return False
+    first, *others = below
+    if not first.cells:
+        return not (_is_missing(others[0]) or _is_value(others[0].filled[0]))
+    if _is_missing(first) or _is_value(first.filled[0]):
+        return False
+    if all(_is_missing(row) or _is_value(row.filled[0]) for row in others):
+        return not all(map(_is_missing, others))
+    return len(header.cells[0].split()) > 2 or bool(_hidden_separator(options, header, data))
 
 
 def _is_title(row: _Row, width: int) -> bool:
@@ -289,6 +353,8 @@ def _with_header(
             )
         elif all(map(_is_value, header.filled)):
             remark = "The header of {file} looks like data. If it is, give header=None or names."
+        elif _may_be_title(options, header, rows, data):
+            remark = "The first line of {file} was taken for a name. For a title, give header=1."
         elif any(_has_unnamed_value(cells, row) for row in rows[:3]):
             remark = (
                 "The header of {file} leaves a column unnamed. If it is a title, give header=1."

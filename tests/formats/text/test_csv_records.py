@@ -183,6 +183,53 @@ def test_a_bad_line_is_named(read, small_samples, tail, cause, split):
         read("\na,b\n" + '1,"x\r\ny"\n' * 40 + tail, split=split, batch=64)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("title", ["Sales", "Sales report 2024\nAll shops"])
+def test_a_title_and_a_blank_line_over_one_column_of_values(read, title, end):
+    result = read(f"{title}\n\namount\n1\nNA\n3\n".replace("\n", end))
+    assert result.columns == {"amount": [1, None, 3]}
+    assert "title" in result.stats["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Guests\n\nname\nAnn\nBob\n",
+        "Sales\namount\n1\n2\n",
+        "List of our guests\nname\nAnn\nBob\n",
+        "Guests\nname;city\nAnn;Oslo\nBob;Rome\n",
+        "Guests;\nname;city\nAnn;Oslo\nBob;Rome\n",
+    ],
+)
+def test_what_may_be_a_title_is_kept_and_pointed_out(read, content):
+    result = read(content)
+    assert result.table.column_names[0] == content.splitlines()[0].rstrip(";")
+    assert "title, give header=1" in result.stats["notes"][0]
+    assert read(content, header=1).table.column_names[0] in ("name", "amount")
+
+
+@pytest.mark.parametrize("sep", ",;\t|")
+def test_words_over_fields_of_text_are_not_read_as_one_column(read, sep):
+    content = "Our guests\nname,city\nAnn,Oslo\nBob,Rome\n".replace(",", sep)
+    with pytest.raises(FormatError, match="title"):
+        read(content)
+    assert read(content, skiprows=1).columns == {"name": ["Ann", "Bob"], "city": ["Oslo", "Rome"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "cells"),
+    [
+        ("first name\nAnn\nBob\n", ["Ann", "Bob"]),
+        ("x\n\n1\n2\n", [None, 1, 2]),
+        ("x\n\nNA\n1\n2\n", [None, None, 1, 2]),
+        ("my tags\na;b\nc\nd;e;f\n", ["a;b", "c", "d;e;f"]),
+    ],
+)
+def test_an_ordinary_column_has_no_title(read, content, cells):
+    result = read(content)
+    assert (result.columns, result.stats["notes"]) == ({content.splitlines()[0]: cells}, [])
+
+
 def test_rows_wider_than_the_header_do_not_make_it_a_title(read):
     for content in ("a,b\n1,2,3\n4,5,6\n", "a,b\nu,v,w\nx,y,z\n", "x\n1,5\n2,5\n"):
         with pytest.raises(FormatError, match="line 2"):
