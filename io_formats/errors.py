@@ -15,6 +15,14 @@ class WrongGuess(Exception):
     """A split contradicts what was guessed from samples. Survey the input and read it again."""
 
 
+class LateNulls(WrongGuess):
+    """Only nulls were unexpected, so `Scan.amended` can stand in for a survey."""
+
+    def __init__(self, message: str, source: object = None, columns: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.source, self.columns = source, frozenset(columns)
+
+
 def is_storage_failure(error: Exception) -> bool:
     """Whether the machine is at fault rather than the file. Codecs raise a bare OSError."""
     if isinstance(error, OSError):

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from io_formats.errors import FormatError, SchemaError, WrongGuess, nearest
+from io_formats.errors import FormatError, LateNulls, SchemaError, WrongGuess, nearest
 from io_formats.files import File, for_each
 from io_formats.input_format import InputFormat, Report, Request, Split
 from io_formats.pickled import PICKLED
@@ -114,8 +114,11 @@ class Scan:
         """The split's rows in the input's shape, in tables that are never empty."""
         for table in self._read(split, report, batch_bytes):
             if not self.shape.fits(table):
+                if self.guessing and (late := self.shape.unexpected_nulls(table)):
+                    source = self._source(split.file)
+                    raise LateNulls(f"{split.file} has nulls that no sample had", source, late)
                 if self.guessing:
-                    raise WrongGuess(f"{split.file} has nulls or categories that no sample had")
+                    raise WrongGuess(f"{split.file} has categories that no sample had")
                 raise FormatError(f"{split.file} changed while it was read, or misstates its nulls")
             yield self.shape.conform(table)
 
@@ -139,6 +142,20 @@ class Scan:
             except SchemaError as error:
                 raise SchemaError(f"{split.file}: {error}") from None
             yield table
+
+    def amended(self, late: LateNulls) -> Scan:
+        """Still guessing, but ready for these nulls if they are its own."""
+        if not any(self._source(file) == late.source for file in self.files):
+            return self
+        columns = {
+            name: replace(column, nulls=True) if name in late.columns else column
+            for name, column in self.shape.columns.items()
+        }
+        return replace(self, shape=Shape(columns))
+
+    def _source(self, file: File) -> tuple[str, str]:
+        """Under other options, the same file may have no such nulls."""
+        return str(file), repr(self.format)
 
     def survey(self, split: Split, batch_bytes: int) -> Any:
         if self.format.guessing:

@@ -89,11 +89,23 @@ class Shape:
         ]
         return pa.Table.from_arrays(relabelled, schema=self.schema)
 
+    def unexpected_nulls(self, table: pa.Table) -> list[str]:
+        """The columns whose dtype in a data frame this table proves wrong."""
+        return [name for name, position in self._never_null if table.column(position).null_count]
+
+    @cached_property
+    def _never_null(self) -> list[tuple[str, int]]:
+        return [
+            (name, position)
+            for position, (name, column) in enumerate(self.columns.items())
+            if not column.nulls and nulls_matter(column.type)
+        ]
+
     def fits(self, table: pa.Table) -> bool:
         """False if a table with these columns shows a null or a category that was not expected."""
+        if self.unexpected_nulls(table):
+            return False
         for column, values in zip(self.columns.values(), table.columns, strict=True):
-            if values.null_count and not column.nulls and nulls_matter(column.type):
-                return False
             if column.labels is not None:
                 for chunk in values.chunks:
                     if pc.index_in(chunk.dictionary.drop_null(), column.labels).null_count:

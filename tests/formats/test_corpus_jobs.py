@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from conftest import CORPUS
 
 import framemr as fm
 from io_formats import FormatError
+from tests.conftest import CORPUS
 
 ROW = "row number"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -77,7 +78,14 @@ class Dates(Reading):
         return self.spelling
 
     def _all_plain(self, cells: pa.Array) -> pa.Array | None:
-        return cast_all(cells, self.type) if self.spelling == SPELLINGS[ISO] else None
+        array = cast_all(cells, self.type) if self.spelling == SPELLINGS[ISO] else None
+        return None if array is None or self._has_year_zero(array) else array
+
+    def _has_year_zero(self, array: pa.Array) -> bool:
+        """Arrow takes it, but it is a placeholder, and Python has no such year."""
+        if self.declared or array.null_count == len(array) or getattr(self.type, "unit", 0) == "ns":
+            return False
+        return bool(pc.min(array).value < pa.scalar(datetime.min, self.type).value)
 
     def _each(self, cells: pa.Array) -> pa.Array:
         if (array := self._all_plain(cells)) is not None:
@@ -87,7 +95,10 @@ class Dates(Reading):
         if found.null_count == len(found):
             return pa.nulls(len(cells), self.type)
         parts = dict(zip(found.type.names, found.flatten(), strict=True))
-        return cast_each(self._as_iso(_Parts(parts)), self.type).take(distinct.indices)
+        iso = self._as_iso(_Parts(parts))
+        if not self.declared:
+            iso = with_nulls(iso, flags(pc.starts_with(iso, "0000")))
+        return cast_each(iso, self.type).take(distinct.indices)
 
     def _as_iso(self, parts: _Parts) -> pa.Array:
         """Null where the type has no place for a part, or needs one that is not there."""

@@ -27,7 +27,7 @@ from io_formats.text.lines.blocks import count_lines
 from io_formats.text.lines.encoding import is_utf8
 from io_formats.text.lines.parser import Block, Columns, Parsed, Parser
 from io_formats.text.objects import values as json_values
-from io_formats.text.objects.building import build, from_text, storage_type
+from io_formats.text.objects.building import from_text, storage_type
 from io_formats.text.objects.documents import one_value_a_line
 from io_formats.text.objects.rows import Rows
 from io_formats.text.objects.sniffing import ARRAY, LINES, Document
@@ -35,6 +35,8 @@ from io_formats.text.objects.values import SMALL_INTEGER, stored, type_of, unite
 
 _PRIMER_BYTES = 1 << 12
 _MOST_CELLS = 1 << 24
+_SPARSE_GROWTH = 100
+"""Beyond it, Arrow spends longer on the absent values than Python on those that are there."""
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*(?=\n)")
 
 
@@ -88,10 +90,12 @@ class RowParser(Parser):
         sparse = lines * sum(len(leaf_types(one)) for one in self._met.values()) > _MOST_CELLS
         if sparse or (table := self._by_arrow(block, lines, self._met, declared)) is None:
             return self._examined(Rows(block, self._layout))
+        firsts = [pc.index(column.is_valid(), True).as_py() for column in table.columns]
+        line_of = Rows.lines_of(block, max(firsts) + 1)
         evidence = {}
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            values = len(column) - column.null_count
-            evidence[name] = Evidence(self._met[name], values, self._first(block, column))
+        for name, column, row in zip(table.column_names, table.columns, firsts, strict=True):
+            first = Cell(line_of[row], str(column[row])[:80]) if row >= 0 else None
+            evidence[name] = Evidence(self._met[name], len(column) - column.null_count, first)
         return Parsed(lines, rows=len(table), evidence=evidence)
 
     def parse(
@@ -100,7 +104,8 @@ class RowParser(Parser):
         declared = {f.name: f.type for f in columns.schema if f.name not in columns.types}
         lines = count_lines(block.written or block.data)
         known = dict(zip(columns.schema.names, columns.schema.types, strict=True))
-        if (table := self._by_arrow(block, lines, known, declared)) is not None:
+        sparse = columns.growth > _SPARSE_GROWTH
+        if not sparse and (table := self._by_arrow(block, lines, known, declared)) is not None:
             return Parsed(lines, table, blank=0 if block.written else lines - len(table))
         rows = Rows(block, self._layout)
         arrays = rows.without_misfits(declared)
@@ -110,7 +115,7 @@ class RowParser(Parser):
             if name not in declared and not _holds(columns.types[name], type_of(values)):
                 raise WrongGuess(f"column {name!r} is not all {known[name]}")
         for name in set(wanted) & columns.types.keys():
-            arrays[name] = build(rows.column(name), known[name]).array
+            arrays[name] = rows.built(name, known[name])
         table = pa.table(arrays or {"": pa.nulls(len(rows.objects))})
         return Parsed(lines, table, rows.bad, rows.blank)
 
@@ -128,12 +133,6 @@ class RowParser(Parser):
                 evidence[name] = Evidence(type_, count, rows.first(name), stray)
             self._met[name] = united(self._met.get(name, pa.null()), evidence[name].type)
         return Parsed(rows.lines, bad=rows.bad, rows=len(rows.objects), evidence=evidence)
-
-    def _first(self, block: Block, column: pa.ChunkedArray) -> Cell | None:
-        if column.null_count == len(column):
-            return None
-        row = pc.index(column.is_valid(), True).as_py()
-        return Cell(Rows.line_of(block, row), str(column[row])[:80])
 
     def _by_arrow(
         self,

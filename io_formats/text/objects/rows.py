@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from io_formats.text.cells.evidence import Cell
@@ -41,16 +44,27 @@ class Rows:
         self.blank = 0 if block.written else self.lines - len(self.objects) - len(self.bad)
 
     @staticmethod
-    def line_of(block: Block, row: int) -> int:
-        """For a block without bad lines."""
-        return next(islice(_filled_lines(block), row, None))[0]
+    def lines_of(block: Block, rows: int) -> list[int]:
+        """The line of each of the first rows, for a block without bad lines."""
+        return [line for line, _ in islice(_filled_lines(block), rows)]
 
-    def column(self, name: str) -> list[Any]:
-        return [one.get(name) for one in self.objects]
+    def built(self, name: str, type_: pa.DataType) -> pa.Array:
+        """A column whose values are known to fit. Absent ones cost no step in Python."""
+        if not (rows := self._filled.get(name)):
+            return pa.nulls(len(self.objects), type_)
+        array = build([self.objects[row][name] for row in rows], type_).array
+        if len(rows) == len(self.objects):
+            return array
+        places = np.full(len(self.objects), -1)
+        places[rows] = np.arange(len(rows))
+        return array.take(pa.array(places, mask=places < 0))
 
     def without_misfits(self, declared: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
         """Makes bad lines of the rows that break a declared type, and returns those columns."""
-        built = {name: build(self.column(name), type_) for name, type_ in declared.items()}
+        built = {
+            name: build([one.get(name) for one in self.objects], type_)
+            for name, type_ in declared.items()
+        }
         causes: dict[int, str] = {}
         for name, (_, misfits) in built.items():
             for row in misfits.tolist():
@@ -87,8 +101,17 @@ class Rows:
         return self._cell(*found[low])
 
     def _values(self, name: str) -> Iterator[tuple[int, Any]]:
-        found = ((row, one.get(name)) for row, one in enumerate(self.objects))
-        return ((row, value) for row, value in found if value is not None)
+        return ((row, self.objects[row][name]) for row in self._filled.get(name, ()))
+
+    @cached_property
+    def _filled(self) -> dict[str, list[int]]:
+        """The rows with a value, by key: asking every row for every key would be quadratic."""
+        rows = defaultdict(list)
+        for row, one in enumerate(self.objects):
+            for key, value in one.items():
+                if value is not None:
+                    rows[key].append(row)
+        return rows
 
     def _cell(self, row: int, value: Any) -> Cell:
         text = str(value) if type(value) in (str, Fraction) else dumps(value)

@@ -1,11 +1,12 @@
 import io
+import pickle
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pytest
 
 import io_formats
-from io_formats.errors import WrongGuess
+from io_formats.errors import LateNulls, WrongGuess
 from io_formats.scan import Scan
 from io_formats.text.lines import line_input
 
@@ -16,6 +17,7 @@ class Result:
     stats: dict
     surveys: int
     splits: int
+    nullable: set
 
     @property
     def columns(self):
@@ -33,17 +35,23 @@ def scanned(path, format=None, *, split=1 << 26, batch=1 << 22, **options):
         name = format or io_formats.input_format_for(files, None)[0][0].name
         format = io_formats.make_input_format(name, **options)
     scan = Scan.of(files, format)
-    for surveys in range(4):
+    surveys = 0
+    for _ in range(50):
         reports = [(one, io_formats.Report()) for one in scan.splits(split)]
         try:
             tables = [table for one, report in reports for table in scan.read(one, report, batch)]
+        except LateNulls as late:
+            scan = scan.amended(pickle.loads(pickle.dumps(late)))
         except WrongGuess:
+            surveys += 1
+            assert surveys < 4, "the surveys do not converge"
             scan = scan.revised([(one, scan.survey(one, batch)) for one, _ in reports])
         else:
             table = pa.concat_tables(tables or [scan.shape.schema.empty_table()])
             table.validate(full=True)
-            return Result(table, scan.conclude(reports), surveys, len(reports))
-    raise AssertionError("the surveys do not converge")
+            nullable = {name for name, column in scan.shape.columns.items() if column.nulls}
+            return Result(table, scan.conclude(reports), surveys, len(reports), nullable)
+    raise AssertionError("the same nulls come again and again")
 
 
 @pytest.fixture

@@ -123,7 +123,6 @@ def test_the_dialect_decides_what_a_mark_means(read, content, values):
         ("7", "1.5", "double", 1.5),
         ("7", "n/a-7", "string", "n/a-7"),
         ("7", "00501", "string", "00501"),
-        ("7", "", "int64", None),
         ("7", "12345678901234567890", "string", "12345678901234567890"),
         ("1.5", "9007199254740993", "string", "9007199254740993"),
         ("9007199254740993", "1.5", "string", "1.5"),
@@ -134,12 +133,30 @@ def test_the_dialect_decides_what_a_mark_means(read, content, values):
         ("25/04/2021", "04/25/2021", "string", "04/25/2021"),
         ("2021-04-03", "2021-04-03 10:00", "timestamp[us]", datetime(2021, 4, 3, 10)),
         ("true", "maybe", "string", "maybe"),
+        ("0001-01-01", "0000-01-01", "string", "0000-01-01"),
+        ("25/04/2021", "01/01/0000", "string", "01/01/0000"),
+        ("2021-04-03 10:00Z", "0000-12-31 00:00Z", "string", "0000-12-31 00:00Z"),
     ],
 )
 def test_the_last_cell_decides_after_one_survey(read, small_samples, usual, last, type_, value):
     result = read(column([usual] * 200 + [last]), split=300, batch=200)
     assert (result.types[0], result.columns["x"][-1], result.surveys) == (type_, value, 1)
     assert len(result.table) == 201
+
+
+@pytest.mark.parametrize("null", ["", "NA"])
+def test_late_nulls_need_no_survey_and_mark_only_their_columns(read, small_samples, null):
+    rows = "1,2,true\n" * 100
+    result = read(f"a,b,c\n{rows}{null},2,true\n{rows}1,2,{null}\n", split=300, batch=200)
+    assert (result.types, result.surveys) == (["int64", "int64", "bool"], 0)
+    assert result.nullable == {"a", "c"}
+    assert result.columns["a"] == [1] * 100 + [None] + [1] * 101
+
+
+def test_a_late_null_does_not_hide_a_later_fraction(read, small_samples):
+    rows = "1,2\n" * 100
+    result = read(f"a,b\n{rows},2\n{rows}1.5,2\n", split=300, batch=200)
+    assert result.columns["a"] == [1] * 100 + [None] + [1] * 100 + [1.5]
 
 
 def test_a_clean_large_file_is_read_once_and_a_late_stray_is_named(read):

@@ -83,7 +83,8 @@ def test_rows_and_options(read_json, content, options, columns):
 )
 def test_the_last_value_decides(read_json, small_samples, usual, last, first, value):
     result = read_json(f'{{"a":{usual}}}\n' * 50 + f'{{"a":{last}}}\n', split=150, batch=100)
-    assert (result.columns["a"], result.surveys) == ([first] * 50 + [value], 1)
+    surveys = 0 if value is None else 1
+    assert (result.columns["a"], result.surveys) == ([first] * 50 + [value], surveys)
 
 
 def test_a_stray_value_is_named(read_json, small_samples):
@@ -166,3 +167,12 @@ def test_text_encodings(read):
 def test_hive_text(read):
     result = read('1\x01"a\x01\\N\n\\N\x01\x012.5\n', format="hive_text")
     assert result.columns == {"val_0": [1, None], "val_1": ['"a', ""], "val_2": [None, 2.5]}
+
+
+def test_sparse_keys_keep_their_rows(read):
+    kinds = [7, "text", [1, None], {"a": 1.5}, True]
+    rows = [{f"k{n % 600}": kinds[n % 5], "none": None} for n in range(700)]
+    result = read("".join(json.dumps(row) + "\n" for row in rows), suffix=".jsonl")
+    for name, cells in result.columns.items():
+        assert cells == [row.get(name) for row in rows]
+    assert result.table.num_columns == 601
