@@ -9,15 +9,15 @@ from framemr.frames.keyval import KeyVal, concat, keys, keyval, values
 from framemr.frames.returns import route
 from framemr.jobs.aggregate import aggregate
 from framemr.jobs.check import CheckError, check
-from framemr.jobs.distinct import distinct
 from framemr.jobs.join import equijoin
 from framemr.jobs.key_by import key_by
 from framemr.jobs.lifting import to_map, to_reduce
 from framemr.jobs.mapreduce import mapreduce
-from framemr.jobs.parts import gather, scatter
 from framemr.jobs.records import per_key, per_record
-from framemr.jobs.sample import sample
-from framemr.jobs.sort import sort
+from framemr.jobs.rows.distinct import distinct
+from framemr.jobs.rows.parts import gather, scatter
+from framemr.jobs.rows.sample import sample
+from framemr.jobs.rows.sort import sort
 from framemr.jobs.transfer import from_dfs, to_dfs
 from framemr.settings import options
 from io_formats import FormatError, SchemaError, make_input_format, make_output_format

@@ -50,6 +50,10 @@ def is_users(module: object) -> bool:
         object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
     )
     name, path = namespace.get("__name__"), namespace.get("__file__")
+    if path is None and isinstance(name, str) and "__path__" in namespace:
+        # A package without __init__.py.
+        files = [os.path.join(folder, "__init__.py") for folder in namespace["__path__"]]
+        return bool(files) and all(is_users_file(name, file) for file in files)
     return isinstance(name, str) and isinstance(path, str) and is_users_file(name, path)
 
 
@@ -136,7 +140,7 @@ class _ModulePickler(CodePickler):
         if not is_users(obj):
             return super().reducer_override(obj)
         namespace = self.globals_ref.setdefault(id(vars(obj)), {})
-        machinery = ("__builtins__", "__loader__", "__spec__")
+        machinery = ("__builtins__", "__loader__", "__spec__", "__path__")
         state = {name: value for name, value in vars(obj).items() if name not in machinery}
         return _ModuleCopy, (namespace,), state
 

@@ -16,7 +16,6 @@ from framemr.engine.reading import ReadTask
 from framemr.engine.receipt import Receipt
 from framemr.errors import KeyValError, LostDataError
 from framemr.inputs.input import Input, Piece
-from framemr.inputs.memory import MemoryFile
 from framemr.reporting.progress import Watch
 from framemr.reporting.tally import Tally
 from framemr.shuffle.batches import Batcher
@@ -100,7 +99,7 @@ class Mapper:
             self.callers[task.source].pace,
             receipt.tally.totals,
         )
-        file = None if isinstance(piece.split.file, MemoryFile) else str(piece.split.file)
+        file = piece.file
         masked = masked_columns(input.layouts[piece.scan])
         receipt.tally.most["columns_in"] = len(input.layouts[piece.scan].schema)
         receipt.reports.append(report := Report())

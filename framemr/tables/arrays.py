@@ -78,6 +78,16 @@ def text_offsets(array: pa.Array) -> np.ndarray:
     return np.frombuffer(array.buffers()[1], dtype, len(array) + 1, array.offset * dtype.itemsize)
 
 
+def row_widths(table: pa.Table) -> np.ndarray:
+    """The bytes of each row: exact for text, even for the rest."""
+    texts = [column for column in table.columns if has_offsets(column.type)]
+    rest = table.nbytes - sum(column.nbytes for column in texts)
+    widths = np.full(len(table), rest // max(len(table), 1) + 4 * len(texts))
+    for column in texts:
+        widths += pc.binary_length(column).fill_null(0).to_numpy()
+    return widths
+
+
 def to_bytes(table: pa.Table) -> pa.Buffer:
     """For travel: a pickled slice would bring its whole parent along."""
     sink = pa.BufferOutputStream()

@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from framemr.jobs.join.kinds import LEFT, Kind
 from framemr.jobs.join.sides import Side
-from framemr.jobs.positions import row_widths
-from framemr.tables.arrays import take
+from framemr.tables.arrays import row_widths, take
 from framemr.tables.grouping import Codes, stable_order
 from framemr.tables.layout import Key, pack, with_keys
 

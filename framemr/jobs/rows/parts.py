@@ -14,7 +14,13 @@ from framemr.engine.job import Job, Source
 from framemr.engine.reading import pieces_of
 from framemr.engine.scout import Scout
 from framemr.jobs.arguments import Common, Path, input_items, run_job
-from framemr.jobs.positions import in_ranges, out_of_ranges, range_count, row_numbers, split_edges
+from framemr.jobs.rows.positions import (
+    in_ranges,
+    out_of_ranges,
+    range_count,
+    row_numbers,
+    split_edges,
+)
 from framemr.settings import whole_number
 from framemr.steps.step import Chunk, Map, Reducer, Result
 from framemr.tables.layout import Key

@@ -21,10 +21,10 @@ from framemr.engine.scout import Scout
 from framemr.inputs.input import Piece
 from framemr.jobs.arguments import Common, Path, input_items, run_job
 from framemr.jobs.columns import check_present
-from framemr.jobs.positions import in_ranges, out_of_ranges, range_count, row_widths
+from framemr.jobs.rows.positions import in_ranges, out_of_ranges, range_count
 from framemr.settings import whole_number
 from framemr.steps.step import Chunk, Map, Reducer, Result
-from framemr.tables.arrays import take
+from framemr.tables.arrays import row_widths, take
 from framemr.tables.grouping import Codes, Order, SortBy, order_codes, parse_order, stable_order
 from framemr.tables.layout import Key, key_table
 

@@ -6,13 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from framemr.engine.scout import Scout
 from framemr.errors import LostDataError
 from framemr.inputs.input import Piece
 from framemr.steps.step import Chunk
-from framemr.tables.arrays import has_offsets
 from framemr.tables.layout import OWN_PREFIX, Key, with_keys
 
 _RANGE = f"{OWN_PREFIX}range"
@@ -43,16 +41,6 @@ def range_count(scout: Scout) -> int:
     """Enough for each to fit in memory, and to be about as large as a chunk where that is cheap."""
     budget, size = scout.budget, scout.size()
     return min(max(2 * size // budget.bucket, min(2 * size // budget.chunk, 1024), 1), _MOST_RANGES)
-
-
-def row_widths(table: pa.Table) -> np.ndarray:
-    """The bytes of each row: exact for text, even for the rest."""
-    texts = [column for column in table.columns if has_offsets(column.type)]
-    rest = table.nbytes - sum(column.nbytes for column in texts)
-    widths = np.full(len(table), rest // max(len(table), 1) + 4 * len(texts))
-    for column in texts:
-        widths += pc.binary_length(column).fill_null(0).to_numpy()
-    return widths
 
 
 def in_ranges(table: pa.Table, ranges: np.ndarray) -> pa.Table:

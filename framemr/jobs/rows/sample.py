@@ -19,7 +19,7 @@ from framemr.dataset import Dataset
 from framemr.engine.job import Job, Source
 from framemr.engine.scout import Scout
 from framemr.jobs.arguments import Common, Path, input_items, run_job
-from framemr.jobs.positions import row_numbers, split_edges
+from framemr.jobs.rows.positions import row_numbers, split_edges
 from framemr.settings import whole_number
 from framemr.steps.step import Chunk, Map, Result
 from framemr.tables.arrays import take

@@ -1,0 +1,1 @@
+"""Jobs that pick, order or spread rows, and change none."""
