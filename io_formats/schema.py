@@ -65,7 +65,8 @@ def unite_types(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     if types.is_null(a):
         return b
     if PICKLED in (a, b):
-        return PICKLED
+        # Cells of another extension type, such as periods, would be pickled as their bare numbers.
+        return None if all(isinstance(t, pa.BaseExtensionType) for t in (a, b)) else PICKLED
     if types.is_dictionary(a) or types.is_dictionary(b):
         labels = unite_types(*(t.value_type if types.is_dictionary(t) else t for t in (a, b)))
         if labels is None or not both(types.is_dictionary):

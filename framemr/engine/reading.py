@@ -13,7 +13,7 @@ from framemr.inputs.input import Input, Piece
 from framemr.reporting.progress import Progress, Watch
 from framemr.shuffle.budget import Budget
 from framemr.steps.step import masked_columns
-from io_formats.errors import WrongGuess
+from io_formats.errors import LateNulls, WrongGuess
 
 T = TypeVar("T")
 
@@ -22,6 +22,8 @@ logger = logging.getLogger("framemr")
 _MB = 2**20
 _TASKS_PER_WORKER = 4
 _SMALLEST_TASK = 8 * _MB
+_MOST_AMENDMENTS = 2
+"""Restarts for late nulls, before a survey finds all that remain."""
 _COST_OF_A_SPLIT = _MB // 4
 """Opening a file and calling a function take about as long as these bytes do."""
 
@@ -85,6 +87,7 @@ def until_guesses_hold(
     An error under a guess may be the guess's fault, so it stands only once the guess is confirmed.
     """
     tasks = plan_tasks(inputs, backend, runs_python)
+    amendments = 0
     while True:
         try:
             return stage(inputs, tasks)
@@ -92,6 +95,11 @@ def until_guesses_hold(
             if not any(input.guessing for input in inputs):
                 raise
             failure = error
+        if isinstance(failure, LateNulls) and amendments < _MOST_AMENDMENTS:
+            inputs = [input.amended(failure) for input in inputs]
+            amendments += 1
+            del failure
+            continue
         before = _assumed(inputs, tasks)
         inputs = surveyed(inputs, tasks, backend, progress)
         tasks = plan_tasks(inputs, backend, runs_python)

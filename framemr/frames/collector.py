@@ -55,7 +55,7 @@ class Collector:
         self._frames = 0
         self._tables: list[pa.Table] = []
 
-    def add(self, group: int, k: pd.DataFrame, result: Any) -> None:
+    def add(self, group: int, k: pd.DataFrame | None, result: Any) -> None:
         """What the call for this group returned. A bare value keeps the group's key."""
         val: Side
         if isinstance(result, KeyVal):
@@ -66,7 +66,7 @@ class Collector:
         elif isinstance(result, SCALARS):
             kept, val, rows = True, {"val": result}, 1
         else:
-            if not self._is_unchanged(k, group):
+            if k is None or not self._is_unchanged(k, group):
                 k = self._key_frame.iloc[group : group + 1].reset_index(drop=True)
             kept, (_, val, rows) = True, sides(pair_for_key(result, k))
         signature = ("kept" if kept else self._signature(key), self._signature(val))

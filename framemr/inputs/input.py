@@ -16,6 +16,7 @@ from framemr.inputs.memory import MemoryFile, memory_scan
 from framemr.storage.reading import list_input
 from framemr.tables.layout import Key, Layout, keys_of, with_keys
 from io_formats import File, InputFormat, Report, Split, input_format_for
+from io_formats.errors import LateNulls
 from io_formats.scan import Scan
 
 
@@ -142,6 +143,9 @@ class Input:
         for table in self.scans[piece.scan].read(piece.split, report, batch_bytes):
             table = with_keys(table, self.keys[piece.scan])
             yield self.layouts[piece.scan].conform(table) if len(self.scans) > 1 else table
+
+    def amended(self, late: LateNulls) -> Input:
+        return replace(self, scans=[scan.amended(late) for scan in self.scans])
 
     def survey(self, piece: Piece, batch_bytes: int) -> Any:
         scan = self.scans[piece.scan]

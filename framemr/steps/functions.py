@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,21 @@ from framemr.tables.keys import describe_key
 from framemr.tables.layout import key_table, keys_of, value_table
 
 Function = Callable[[Any, Any], Any]
+
+_OF_VARIABLES = frozenset({*dis.haslocal, *dis.hasfree})
+_SEES_LOCALS = frozenset(
+    {
+        "locals",
+        "vars",
+        "eval",
+        "exec",
+        "query",
+        "breakpoint",
+        "set_trace",
+        "currentframe",
+        "_getframe",
+    }
+)
 
 
 def check_function(function: Any, role: str, arguments: Sequence[str] = ("k", "v")) -> None:
@@ -153,10 +171,10 @@ def call_per_key(
         if key.column in rows.masked
     ]
     key_frame = to_frame(keys, masked)
-    pieces = [_slices(key_frame, np.arange(len(keys)))]
+    ignores_key = _ignores_its_key(function)
+    pieces = [repeat(None, len(keys)) if ignores_key else _slices(key_frame, np.arange(len(keys)))]
     pieces += [
-        _slices(_with_quick_names(to_frame(value_table(rows.table), rows.masked)), rows.starts)
-        for rows in sides
+        _slices(to_frame(value_table(rows.table), rows.masked), rows.starts) for rows in sides
     ]
     collectors: dict[str | None, Collector] = {}
     call, group = this_call(), 0
@@ -177,9 +195,16 @@ def call_per_key(
         ]
 
 
-def _with_quick_names(frame: pd.DataFrame) -> pd.DataFrame:
-    """Still of dtype str. pandas reads a name for each `v[name]`, which is slow from Arrow."""
-    return frame.set_axis(frame.columns.astype(pd.StringDtype("python", np.nan)), axis=1)
+def _ignores_its_key(function: Callable[..., Any]) -> bool:
+    """Whether nothing can look at `k`, so that no frame need be cut for it."""
+    if not isinstance(function, FunctionType) or sys.gettrace():
+        return False
+    code = function.__code__
+    if not code.co_argcount or _SEES_LOCALS.intersection(code.co_names):
+        return False
+    name = code.co_varnames[0]
+    uses = (step.argval for step in dis.get_instructions(code) if step.opcode in _OF_VARIABLES)
+    return not any(name == used or (isinstance(used, tuple) and name in used) for used in uses)
 
 
 def _slices(frame: pd.DataFrame, starts: Any) -> Iterator[pd.DataFrame]:

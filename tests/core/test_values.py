@@ -216,3 +216,9 @@ def test_unordered_categories_of_periods_and_intervals_keep_their_values(job):
     categories = plain.astype({"period": "category", "interval": "category"})
     result = fm.mapreduce(categories, **job).to_pandas()
     pd.testing.assert_frame_equal(result.sort_values("interval", ignore_index=True), plain)
+
+
+def test_periods_and_other_objects_do_not_unite_as_numbers():
+    months = pd.DataFrame({"p": pd.PeriodIndex(["2020-01"], freq="M")})
+    with pytest.raises(fm.SchemaError, match="'p'"):
+        fm.mapreduce([months, pd.DataFrame({"p": [{1}]})])
