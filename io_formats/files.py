@@ -27,6 +27,7 @@ _USER_INFO = re.compile(r"(?<=://)(?:[^/\s]*@|[^/:\s]*:(?!\d*/)\S*@)")
 _WEB_QUERY = re.compile(r"(https?://[^?\s]*)\?\S*", re.IGNORECASE)
 _EXTRAS = {"s3": "s3", "s3a": "s3", "hdfs": "hdfs", "viewfs": "hdfs"}
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "adl")
+_CLIENTS = ("botocore", "aiobotocore", "aiohttp")
 _READ_AHEAD = 1 << 16
 _STREAM_READ_AHEAD = 8 << 20
 _REQUESTS_AT_ONCE = 16
@@ -56,20 +57,30 @@ def is_web(path: str) -> bool:
     return path.startswith(("http://", "https://"))
 
 
+def is_from_client(error: Exception) -> bool:
+    """Whether a server's client library raised it. Theirs are not OSErrors."""
+    return type(error).__module__.partition(".")[0] in _CLIENTS
+
+
 @contextmanager
-def hiding_credentials(path: str) -> Iterator[None]:
-    """Libraries repeat a URL in their errors. If it holds credentials, pass on only the kind."""
+def reaching(path: str) -> Iterator[None]:
+    """A server's errors are OSErrors that name the path.
+
+    Libraries repeat a URL in their errors. If it holds credentials, only the kind is passed on.
+    """
     try:
         yield
     except Exception as error:
-        if isinstance(error, FormatError) or redacted(path) == path:
+        is_secret = redacted(path) != path
+        if isinstance(error, FormatError) or not (is_secret or is_from_client(error)):
             raise
         kind = (
             type(error)
             if isinstance(error, FileNotFoundError | PermissionError)
             else ConnectionError
         )
-        raise kind(f"Cannot reach {redacted(path)}: {type(error).__name__}") from None
+        cause = type(error).__name__ if is_secret else redacted(str(error))
+        raise kind(f"Cannot reach {redacted(path)}: {cause}") from None
 
 
 def locate(
@@ -102,7 +113,7 @@ def locate(
             return fsspec.filesystem("s3", **options), rest.rstrip("/")
         if extra == "hdfs":
             import hdfs_native  # noqa: F401  Without it, fsspec falls back on one that needs Java.
-        with hiding_credentials(name):
+        with reaching(name):
             fs, located = fsspec.url_to_fs(name, **options)
     except ImportError as error:
         remedy = f"Install it with: pip install 'framemr[{extra}]'" if extra else error
@@ -186,7 +197,7 @@ class File:
                 stream.seek(start)
                 data = stream.read(stop - start)
         else:
-            with hiding_credentials(self.path):
+            with reaching(self.path):
                 data = self.fs.cat_file(self.path, start=start, end=stop)
         if len(data) == self.size and is_web(self.path):
             # A plain web server answers a request for a range with the whole file.

@@ -19,10 +19,10 @@ from io_formats.files import (
     File,
     check_reachable,
     describe,
-    hiding_credentials,
     is_local,
     is_web,
     locate,
+    reaching,
 )
 from io_formats.partitions import Marker, partition_values, read_markers
 
@@ -48,7 +48,7 @@ def list_files(
     """
     fs, located = locate(path, storage_options)
     tree = _Tree(fs)
-    with hiding_credentials(located):
+    with reaching(located):
         info = tree.info(located)
         if info is not None and info["type"] != "directory":
             return [File(fs, located, _size(info, describe(fs, located)), _version(info))]

@@ -16,7 +16,7 @@ from framemr.inputs.memory import MemoryFile, memory_scan
 from framemr.storage.reading import list_input
 from framemr.tables.layout import Key, Layout, keys_of, with_keys
 from io_formats import File, InputFormat, Report, Split, input_format_for
-from io_formats.errors import LateNulls
+from io_formats.errors import LateNulls, SchemaError
 from io_formats.scan import Scan
 
 
@@ -141,6 +141,8 @@ class Input:
 
     def read(self, piece: Piece, report: Report, batch_bytes: int) -> Iterator[pa.Table]:
         for table in self.scans[piece.scan].read(piece.split, report, batch_bytes):
+            if not table.num_columns:
+                raise SchemaError(f"{piece.file} has rows but no columns to read.")
             table = with_keys(table, self.keys[piece.scan])
             yield self.layouts[piece.scan].conform(table) if len(self.scans) > 1 else table
 

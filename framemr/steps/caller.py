@@ -35,7 +35,7 @@ class _Outcome:
     counters: Counter[str]
     seconds: float
     busy_seconds: float
-    """Without waits, which a process would not shorten and a crowded machine makes long."""
+    """Mostly without waits, which a crowded machine makes long for any function."""
     status: str | None
     needs_file: bool
 
@@ -80,7 +80,9 @@ def _call(
         for own in chunk.by_file():
             results_of(own)
         raise failure
-    seconds, busy = time.perf_counter() - start, time.thread_time() - busy
+    seconds = time.perf_counter() - start
+    # A function that mostly waits, as for a server, gains from more calls at once too.
+    busy = max(time.thread_time() - busy, seconds / 4)
     return _Outcome(results, counters, seconds, busy, statuses[0] if statuses else None, needs_file)
 
 

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeVar
 
-from io_formats.files import describe, is_local, is_web, locate, redacted
+from io_formats.files import describe, is_from_client, is_local, is_web, locate, redacted
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -27,7 +27,6 @@ Kind = Literal["file", "folder"]
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _UPLOAD_BYTES = 16 << 20
-_CLIENTS = ("botocore", "aiobotocore", "aiohttp")
 
 
 def store_of(fs: AbstractFileSystem) -> Store:
@@ -79,7 +78,7 @@ def while_writing(output: str) -> Iterator[None]:
             error.add_note(note)
         raise
     except Exception as error:
-        if type(error).__module__.partition(".")[0] not in _CLIENTS:
+        if not is_from_client(error):
             raise
         raise OSError(f"Cannot write {output}: {redacted(str(error))}") from None
 

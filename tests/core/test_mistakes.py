@@ -53,6 +53,11 @@ IN_THE_CALL = {
     "misspelt format option": (lambda: fm.make_input_format("csv", seperator=";"), "'sep'"),
     "missing input": (lambda: fm.mapreduce("sales.csv"), "sales.csv"),
     "no columns": (lambda: fm.mapreduce(SALES[[]]), "no columns.*reset_index"),
+    "no columns returned": (lambda: job(map=lambda k, v: v[[]]), "no columns.*return None"),
+    "no columns in a file": (
+        lambda: [Path("e.jsonl").write_text("{}\n{}\n"), fm.mapreduce("e.jsonl")],
+        "e.jsonl has rows but no columns",
+    ),
     "data as input": (lambda: fm.mapreduce([1, 2]), r"int.*to_dfs\(data\)"),
     "iterator of paths": (lambda: fm.mapreduce(Path().glob("*.csv")), r"sorted\(paths\)"),
     "output exists": (lambda: [job("out.csv"), job("out.csv")], "out.csv.*overwrite"),

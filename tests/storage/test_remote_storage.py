@@ -135,6 +135,23 @@ def test_a_server_that_goes_away_leaves_the_earlier_output(place, monkeypatch):
     assert place.leftovers() == []
 
 
+@only_s3
+def test_a_server_that_goes_away_during_a_read_is_an_os_error_that_names_the_file(
+    place, monkeypatch
+):
+    for name in ("a", "b"):
+        fm.mapreduce(frame([1]), place / f"in/{name}.parquet")
+    relay = Relay(urlsplit(place.storage_options["endpoint_url"]).port)
+    options = place.storage_options | {
+        "endpoint_url": f"http://127.0.0.1:{relay.port}",
+        "config_kwargs": {"retries": {"max_attempts": 0}},
+    }
+    monkeypatch.setattr(Relay, "current", relay)
+    settings = fm.options(storage_options=options, retries=0, backend="serial")
+    with settings, pytest.raises(OSError, match=r"in/b\.parquet"):
+        fm.mapreduce(place / "in", map=outage)
+
+
 def failure_of(function, *arguments, **options):
     with pytest.raises(Exception) as caught:
         function(*arguments, **options)

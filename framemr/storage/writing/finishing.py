@@ -35,7 +35,10 @@ _COPY_BYTES = 8 << 20
 def layout_of(receipts: Sequence[Written], staging: Staging) -> Layout:
     """The layout of all rows. Without any, that of the tables that had none."""
     if filled := [(f"task {each.task}", each.layout) for each in receipts if each.layout]:
-        return united(filled)
+        layout = united(filled)
+        if not layout.schema.names:
+            raise KeyValError("The result has rows but no columns. For no rows, return None.")
+        return layout
     blanks = [schema for receipt in receipts for schema in receipt.blanks] or [pa.schema([])]
     layout = declared_layout(blanks[0])
     for schema in blanks[1:]:
