@@ -260,19 +260,34 @@ def test_a_reduce_gets_the_keys_that_the_kind_keeps(how, expected):
     assert sorted(rows_of(result), key=str) == sorted(expected, key=str)
 
 
-def test_a_reduce_over_many_keys(backend):
+@pytest.mark.parametrize("reducers", [1, 2])
+@pytest.mark.parametrize(
+    ("how", "kept"),
+    [
+        ("inner", "lefts > 0 AND rights > 0"),
+        ("left", "lefts > 0"),
+        ("right", "rights > 0"),
+        ("outer", "true"),
+        ("semi", "lefts > 0 AND rights > 0"),
+        ("anti", "rights = 0"),
+    ],
+)
+def test_a_reduce_over_many_keys_with_gaps_between_them(backend, how, kept, reducers):
     random = np.random.default_rng(0)
     left, right = (pa.table({"k": random.integers(0, 150, 200), "x": range(200)}) for _ in "lr")
-    with fm.options(chunk_rows=40, reducers=2):
+    with fm.options(chunk_rows=40, reducers=reducers):
         result = fm.equijoin(
             left,
             right,
             on="k",
-            how="outer",
+            how=how,
             reduce=lambda k, a, b: {"a": a["x"].sum(), "b": b["x"].sum()},
         )
-    query = """SELECT k, sum(a)::BIGINT AS a, sum(b)::BIGINT AS b
-        FROM (SELECT k, x AS a, 0 AS b FROM l UNION ALL SELECT k, 0, x FROM r) GROUP BY k"""
+    query = f"""SELECT k, a, b FROM (
+        SELECT k, sum(a)::BIGINT AS a, sum(b)::BIGINT AS b, sum(is_left) AS lefts,
+            sum(1 - is_left) AS rights
+        FROM (SELECT k, x AS a, 0 AS b, 1 AS is_left FROM l UNION ALL SELECT k, 0, x, 0 FROM r)
+        GROUP BY k) WHERE {kept}"""
     assert_same_rows(result.to_arrow(), sql(query, l=left, r=right))
 
 

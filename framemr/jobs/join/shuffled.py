@@ -72,6 +72,7 @@ class ReduceBothSides(Reducer):
         left, right = sizes = [np.bincount(own.values, minlength=own.bound) for own in ids]
         kind = self.kind
         kept = np.select([right == 0, left == 0], kind.unmatched, kind.matched)
+        kept &= left + right > 0  # Some numbers belong to no key.
         tables = []
         for rows, own in zip(sides, ids, strict=True):
             order = stable_order(own)
