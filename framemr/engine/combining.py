@@ -111,8 +111,8 @@ class Gatherer:
         assert self.combiner is not None
         # A call per key costs as much as shuffling dozens of rows.
         rows_per_group = 2 if self.combiner.step.chunks_show else 16
-        groups = rows.ids.bound
-        pays = groups <= _FEW_GROUPS or groups * rows_per_group <= len(rows.table)
+        most = max(_FEW_GROUPS, len(rows.table) // rows_per_group)
+        pays = rows.codes.bound <= most or rows.ids.bound <= most
         self._pause = self._skips = 0 if pays else min(2 * self._pause + 1, _LONGEST_PAUSE)
         return pays
 

@@ -14,7 +14,13 @@ from framemr.backends.backend import Backend, Blocks, MapsChanged
 from framemr.engine.checkpoint import Checkpoint, Saved
 from framemr.engine.combining import Gatherer
 from framemr.engine.job import Job
-from framemr.engine.reading import ReadTask, pieces_of, task_bytes, until_guesses_hold
+from framemr.engine.reading import (
+    ReadTask,
+    needs_many_tasks,
+    pieces_of,
+    task_bytes,
+    until_guesses_hold,
+)
 from framemr.engine.receipt import Receipt
 from framemr.engine.scout import Scout
 from framemr.engine.tasks import Mapper, MapToBlocks, MapToOutput, ReduceToOutput, Writing
@@ -34,6 +40,8 @@ from framemr.tables.layout import Layout, keys_of
 from io_formats.shape import Shape
 
 _FEWEST_BUCKETS, _MOST_BUCKETS = 2**8, 2**12
+_NOT_WORTH_A_SHUFFLE = 32 << 20
+"""One task reduces these bytes in far less time than importing dask.dataframe takes."""
 
 
 @dataclass
@@ -151,18 +159,21 @@ class Stages:
     def _bucket_count(self, total_bytes: int) -> int:
         """Many more than reducers, so that they can be shared out evenly once sizes are known."""
         by_size = min(total_bytes // self.budget.chunk, _MOST_BUCKETS)
-        reducers = self.backend.settings.reducers or self._reducer_count(total_bytes)
+        reducers = self._reducer_count(total_bytes)
         return min(1 << (max(by_size, 4 * reducers, _FEWEST_BUCKETS) - 1).bit_length(), 2**16)
 
     def _reducer_count(self, total_bytes: int) -> int:
-        assert self.job.reducer is not None
-        count = round(
-            total_bytes / task_bytes(total_bytes, self.backend, self.job.reducer.runs_python)
-        )
-        workers = self.backend.workers
-        return self.backend.settings.reducers or (
-            max(count, 1) if count < workers else -(-count // workers) * workers
-        )
+        reducer, backend = self.job.reducer, self.backend
+        assert reducer is not None
+        if backend.settings.reducers:
+            return backend.settings.reducers
+        if total_bytes <= _NOT_WORTH_A_SHUFFLE and not needs_many_tasks(
+            backend, reducer.runs_python
+        ):
+            return 1
+        count = round(total_bytes / task_bytes(total_bytes, backend, reducer.runs_python))
+        workers = backend.workers
+        return max(count, 1) if count < workers else -(-count // workers) * workers
 
     def _reduce(self, mapped: Mapped, store: Store) -> list[Receipt]:
         reducer, blocks = self.job.reducer, mapped.blocks

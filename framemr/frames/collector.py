@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from framemr.frames.convert import to_table
 from framemr.frames.keyval import KeyVal, sides
 from framemr.frames.objects import rows_to_table
 from framemr.frames.returns import pair_for_key
-from framemr.frames.sides import SCALARS, Side, names_of, to_side
+from framemr.frames.sides import SCALARS, Side, names_of
 from framemr.tables.arrays import take
 from framemr.tables.layout import pack
 from io_formats.pickled import PICKLED
@@ -45,6 +46,13 @@ class _Alike:
         return list(kinds.values())
 
 
+@lru_cache(maxsize=256)
+def _is_plain_row(names: tuple[Any, ...], cells: tuple[type, ...]) -> bool:
+    return all(isinstance(name, str) for name in names) and all(
+        issubclass(cell, SCALARS) for cell in cells
+    )
+
+
 class Collector:
     def __init__(self, keys: pa.Table, key_frame: pd.DataFrame, like: pa.Schema) -> None:
         """`keys` and `key_frame` hold one row per group."""
@@ -61,8 +69,8 @@ class Collector:
         if isinstance(result, KeyVal):
             key, val, rows = sides(result)
             kept = isinstance(key, pd.DataFrame) and self._is_unchanged(key, group)
-        elif type(result) is dict and isinstance(row := to_side(result, "val"), dict):
-            kept, val, rows = True, row, 1
+        elif type(result) is dict and _is_plain_row((*result,), (*map(type, result.values()),)):
+            kept, val, rows = True, result.copy(), 1
         elif isinstance(result, SCALARS):
             kept, val, rows = True, {"val": result}, 1
         else:

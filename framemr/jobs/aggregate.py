@@ -69,9 +69,12 @@ class Aggregate(Reducer):
         columns = _by_name(keys) | _by_name(values)
         if not self.partial:
             made = summaries.results(columns, rows.ids, self.results)
-        elif (made := self._partial_results(rows, columns)) is None:
+            return [Result(pack(take(keys, first_rows(rows.ids)), made))]
+        if (made := self._partial_results(rows, columns)) is None:
             return [Result(rows.table)]
-        return [Result(pack(take(keys, first_rows(rows.ids)), made))]
+        firsts = first_rows(rows.slots)
+        used = np.flatnonzero(firsts >= 0)
+        return [Result(pack(take(keys, firsts[used]), take(made, used)))]
 
     def _partial_results(
         self, rows: Rows, columns: Mapping[str, pa.ChunkedArray]
@@ -81,7 +84,7 @@ class Aggregate(Reducer):
         if self.columns_vary and not all(summaries.has_partials(columns, name) for name in absent):
             return None
         try:
-            made = summaries.partial_results(columns, rows.ids, self.results.values())
+            made = summaries.partial_results(columns, rows.slots, self.results.values())
         except OverflowError:
             return None
         for key in keys_of(rows.table.schema):

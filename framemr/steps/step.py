@@ -34,6 +34,11 @@ class Rows:
         """For each row, the number of its group, in no set order."""
         return dense(self.codes)
 
+    @property
+    def slots(self) -> Codes:
+        """Like `ids`, but quicker, since numbers may go unused if there are few for the rows."""
+        return self.codes if self.codes.bound * 4 <= len(self.table) else self.ids
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _rows_from_bytes, (to_bytes(self.table), self.masked, self.starts)
 

@@ -60,7 +60,7 @@ def _label(state: str, name: str) -> str:
 def partial_results(
     columns: Mapping[str, pa.ChunkedArray], ids: Codes, wanted: Iterable[Wanted]
 ) -> pa.Table:
-    """One row per group, from which `results` can finish these summaries."""
+    """One row per number of `ids`, used or not, from which `results` can finish these summaries."""
     summaries, states = _summaries(columns, ids), {}
     for column, operation in wanted:
         for state in _STATES[operation]:
@@ -209,7 +209,9 @@ class _Summary:
         table = pa.table({"id": self._ids.values, "value": decimals.cast(pa.decimal256(76, scale))})
         options = pc.ScalarAggregateOptions(min_count=0)
         sums = table.group_by("id", use_threads=False).aggregate([("value", "sum", options)])
-        by_id = single_array(sums.sort_by("id")["value_sum"])
+        places = np.zeros(self._ids.bound, np.int64)
+        places[sums["id"].to_numpy()] = np.arange(len(sums))
+        by_id = single_array(sums["value_sum"]).take(places)
         return (
             self._checked(by_id, pa.decimal128(38, scale))
             if decimals.type.byte_width <= 16
