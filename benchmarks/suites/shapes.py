@@ -84,12 +84,14 @@ def whole_groups(
 ) -> dict[str, Way]:
     """How pandas and Dask give `function` frames that hold complete groups."""
     meta = function(some_rows(table, columns)).head(0)
+    has_nested = any(map(nested_in_arrow, table.batch(0, 1).schema.types))
 
     def pandas(_: Any, source: str, out: str) -> None:
         pandas_write([function(pd.read_parquet(source, columns=columns))], out)
 
     def dask(dd: Any, source: str, out: str, method: str, parts: int | None = None) -> None:
-        mapping = {"types_mapper": nested_in_arrow}
+        # Only where needed: Dask wraps a mapper anew for each file, until it cannot hash it.
+        mapping = {"types_mapper": nested_in_arrow} if has_nested else {}
         frame = dd.read_parquet(source, columns=columns, arrow_to_pandas=mapping)
         frame = frame.shuffle(keys, npartitions=parts, ignore_index=True, shuffle_method=method)
         dask_write(applied(frame, function, meta), out)
