@@ -12,7 +12,7 @@ from benchmarks.engines import ENGINES
 from benchmarks.measure import measure, passed
 from benchmarks.report import report
 
-SUITES = ["core", "startup", "formats", "memory", "cluster", "toolbox", "width"]
+SUITES = ["core", "startup", "formats", "memory", "cluster", "sizing", "toolbox", "width"]
 
 
 def comma_separated(text: str) -> list[str]:
