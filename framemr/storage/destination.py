@@ -16,7 +16,8 @@ from framemr.storage.committing.transaction import Transaction
 from framemr.storage.existing.appending import Earlier, inferring_reader, kept_format
 from framemr.storage.existing.output import Output
 from framemr.storage.names import is_placeholder
-from framemr.storage.store import while_writing, writable
+from framemr.storage.store import writable
+from framemr.storage.write_errors import while_writing
 from framemr.storage.writing.finishing import Finisher, Runner, layout_of
 from framemr.storage.writing.fit import Fit
 from framemr.storage.writing.pieces import Stage

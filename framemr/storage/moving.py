@@ -13,7 +13,8 @@ from framemr.storage.committing.transaction import Transaction
 from framemr.storage.existing.contents import Contents, some_of
 from framemr.storage.existing.output import ledger_beside
 from framemr.storage.names import SUCCESS, is_within
-from framemr.storage.store import LocalStore, Store, while_writing
+from framemr.storage.store import LocalStore, Store
+from framemr.storage.write_errors import while_writing
 
 
 def delete(store: Store, path: str, force: bool) -> None:

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeVar
 
-from io_formats.files import describe, is_from_client, is_local, is_web, locate, redacted
+from io_formats.files import describe, is_local, is_web, locate, redacted
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -64,37 +64,6 @@ def in_threads(function: Callable[[Item], Any], items: Iterable[Item]) -> list[A
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def while_writing(output: str) -> Iterator[None]:
-    """Errors of a disk or a server are OSErrors, which tasks retry, and they name the output."""
-    try:
-        with naming_full_disk(output):
-            yield
-    except OSError as error:
-        note = f"This happened while writing {output}."
-        if output not in str(error) and note not in getattr(error, "__notes__", ()):
-            error.add_note(note)
-        raise
-    except Exception as error:
-        if not is_from_client(error):
-            raise
-        raise OSError(f"Cannot write {output}: {redacted(str(error))}") from None
-
-
-@contextmanager
-def naming_full_disk(output: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise OSError(
-            error.errno,
-            f"{os.strerror(error.errno)} while writing {output}. Earlier output is unchanged. "
-            "Free some space, or write elsewhere: old and new rows need room side by side.",
-        ) from None
 
 
 class Store:

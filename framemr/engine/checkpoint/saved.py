@@ -17,7 +17,8 @@ import xxhash
 from framemr.engine.receipt import Receipt
 from framemr.reporting.tally import Tally
 from framemr.steps.step import Result
-from framemr.storage.store import Store, naming_full_disk
+from framemr.storage.store import Store
+from framemr.storage.write_errors import naming_full_disk
 
 _CHECKSUM_BYTES = 16
 _READ_BYTES = 8 * 2**20

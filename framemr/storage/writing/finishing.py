@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from framemr.errors import KeyValError
-from framemr.storage.store import store_of, while_writing
+from framemr.storage.store import store_of
+from framemr.storage.write_errors import while_writing
 from framemr.storage.writing.buffer import Buffer
 from framemr.storage.writing.partitioning import Share, Slice, shares
 from framemr.storage.writing.pieces import Piece, PieceWriter, Spool, kept_labels

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from framemr.storage.store import while_writing
+from framemr.storage.write_errors import while_writing
 from framemr.storage.writing.buffer import Buffer
 from framemr.storage.writing.partitioning import Run, grouped
 from framemr.storage.writing.pieces import Piece, PieceWriter, Stage
