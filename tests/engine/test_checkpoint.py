@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 
 import numpy as np
 import pandas as pd
@@ -143,7 +144,7 @@ def test_the_checkpoint_may_be_a_url(job, server, request):
     assert job.calls("map") == 0
 
 
-@pytest.mark.parametrize("opaque", ["a generator", "an import by name"])
+@pytest.mark.parametrize("opaque", ["a generator", "an import by name", "a module by name"])
 def test_a_map_that_cannot_be_compared_is_redone_and_so_is_its_reduce(opaque, tmp_path, caplog):
     class Held:
         value = (n for n in range(3)) if opaque == "a generator" else None
@@ -154,13 +155,18 @@ def test_a_map_that_cannot_be_compared_is_redone_and_so_is_its_reduce(opaque, tm
     def by_import(k, v):
         return importlib.import_module("framemr").keyval(v["g"], v)
 
+    def by_lookup(k, v):
+        return sys.modules["framemr"].keyval(v["g"], v)
+
+    maps = {"a generator": by_class, "an import by name": by_import, "a module by name": by_lookup}
+
     def keep(k, v):
         if k["g"].iloc[0] == 7 and not (tmp_path / "mended").exists():
             raise RuntimeError
         return v
 
     def run(n):
-        rows, map = pd.DataFrame({"g": range(8), "n": n}), by_class if Held.value else by_import
+        rows, map = pd.DataFrame({"g": range(8), "n": n}), maps[opaque]
         with fm.options(backend="serial", reducers=8):
             return fm.mapreduce(rows, None, map, keep, checkpoint=tmp_path)
 

@@ -69,7 +69,7 @@ class _Describer(cloudpickle.Pickler):
             self._seen[id(obj)] = len(self._seen), obj
             return self._definition(obj)
         if type(obj) in (set, frozenset):
-            return "set", sorted(_hashed(item, dict(self._seen)) for item in obj)
+            return type(obj).__name__, sorted(_hashed(item, dict(self._seen)) for item in obj)
         return _stand_in(obj)
 
     def _definition(self, obj: Any) -> Any:
@@ -88,6 +88,8 @@ class _Describer(cloudpickle.Pickler):
         named = {s.argval for s in _instructions(obj.__code__) if s.opcode in dis.hasname}
         if loaders := named & _LOADS_CODE:
             raise ValueError(f"{obj.__qualname__} finds its code with {min(loaders)}")
+        if {"sys", "modules"} <= named:
+            raise ValueError(f"{obj.__qualname__} finds its code in sys.modules")
         used = {
             name: obj.__globals__[name]
             for name in _globals(obj.__code__)
