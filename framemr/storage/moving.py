@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from framemr.storage.committing.journal import Change
 from framemr.storage.committing.transaction import Transaction
+from framemr.storage.detaching import detach
 from framemr.storage.existing.contents import Contents, some_of
 from framemr.storage.existing.output import ledger_beside
 from framemr.storage.names import SUCCESS, is_within
@@ -59,6 +60,7 @@ def _held(store: Store, path: str) -> Iterator[Transaction]:
             "folder, so it is never moved or deleted."
         )
     one_file = store.kind(path) == "file" or store.real(path) != path
+    detach(store, path)
     with Transaction(store, path, one_file) as transaction:
         # Only now, since a commit that was cut off may have had the folder out of its place.
         if not store.kind(path):

@@ -112,3 +112,29 @@ def test_rm_follows_no_link_and_spares_the_current_and_home_folders(place, monke
             dfs.rm(path, force=True)
     assert place.files() == ["data/a.csv", "home/d.csv", "work/deep/c.csv"]
     assert sorted(os.listdir(place.url)) == ["data", "home", "work"]
+
+
+@pytest.mark.parametrize(
+    ("place", "compacted"),
+    [
+        ("local", None),
+        ("local", "out/day=a"),
+        ("s3", None),
+        ("hdfs", None),
+        ("local", "out/day=a/shift=1"),
+    ],
+    indirect=["place"],
+)
+def test_partitions_of_a_native_table_can_be_moved_and_deleted(place, compacted):
+    rows = frame([1, 2, 3, 4], ["a", "a", "b", "c"]).assign(shift=[1, 2, 1, 1])
+    fm.to_dfs(rows, place / "out", output("native", partition_by=["day", "shift"]))
+    if compacted:
+        format = output("native", partition_by=None if "shift" in compacted else "shift")
+        fm.mapreduce(place / compacted, place / compacted, output_format=format, mode="overwrite")
+    dfs.rm(place / "out/day=a/shift=1")
+    assert ids(place / "out") == [2, 3, 4]
+    dfs.mv(place / "out/day=a", place / "archive")
+    dfs.mv(place / "out/day=b", place / "out/day=d")
+    assert (ids(place / "out"), ids(place / "archive")) == ([4, 3], [2])
+    assert ids(fm.to_dfs(rows[:1], place / "out", mode="append")) == [1, 4, 3]
+    assert place.leftovers() == []
