@@ -80,14 +80,16 @@ def folder_change(
         gone, moved = _displaced(finisher, pieces, run, output, earlier)
         pieces = moved + pieces
     parts = _named(pieces, output.contents.last_names(gone), transaction.token, format.suffix)
+    empty = output.next_ledger()
     if not pieces and not output.is_appended_to:
         parts[names.placeholder_name(transaction.token, format.suffix)] = finisher.placeholder()
-    empty = output.next_ledger()
+        empty += markers.level_markers(partition_names(format))
     if parts:
         empty += _markers(format, schema, output, earlier)
     gone -= {*empty, names.SUCCESS}
     replacements = {}
     if parts and format.manifest_name:
+        gone |= set(output.contents.named(format.manifest_name))
         gone.discard(format.manifest_name)
         manifest = format.dump_manifest(_summaries(format, parts, gone, output, earlier))
         output.store.write(f"{transaction.stage}/manifest", manifest)
@@ -108,6 +110,7 @@ def _displaced(
     """The files that give way to appended parts, and old parts that had to be written again."""
     contents, inside = output.contents, len(output.path) + 1
     gone = {name for name in contents.parts if names.is_placeholder(name)}
+    gone.update(contents.markers(markers.LEVEL_PREFIX))
     # Dask's summary of a Parquet folder would hide the new parts from it.
     gone.update(contents.markers("_metadata"), contents.markers(MARKER_PREFIX))
     if earlier is None:
@@ -158,16 +161,25 @@ def _summaries(
     output: Output,
     earlier: Earlier | None,
 ) -> dict[str, object]:
-    old: dict[str, object] = {}
-    name = format.manifest_name or ""
-    if earlier and name in output.contents.sizes:
-        manifest = File(output.store.fs, f"{output.path}/{name}", output.contents.sizes[name])
-        old = format.load_manifest(manifest)
-    elif earlier:
-        # The reader knows whether a manifest is lost, which a new one would cover up.
-        inferring_reader(format).for_input(earlier.files)
-        paths = (file.path[len(output.path) + 1 :] for file in earlier.files)
-        old = dict(zip(paths, in_threads(format.summary, earlier.files), strict=True))
+    old = _earlier_summaries(format, output, earlier) if earlier else {}
     replaced = {posixpath.dirname(part) for part in parts if output.mode == "overwrite_partitions"}
     kept = {n: s for n, s in old.items() if n not in gone and posixpath.dirname(n) not in replaced}
     return kept | {name: piece.summary for name, piece in parts.items()}
+
+
+def _earlier_summaries(format: OutputFormat, output: Output, earlier: Earlier) -> dict[str, object]:
+    """With those of partitions that had manifests of their own, which would now go out of date."""
+    sizes, manifests = output.contents.sizes, output.contents.named(format.manifest_name or "")
+    if format.manifest_name not in manifests:
+        # The reader knows whether a manifest is lost, which a new one would cover up.
+        inferring_reader(format).for_input(earlier.files)
+        paths = (file.path[len(output.path) + 1 :] for file in earlier.files)
+        return dict(zip(paths, in_threads(format.summary, earlier.files), strict=True))
+    found: dict[str, object] = {}
+    for name in sorted(manifests, key=len):
+        start = posixpath.join(posixpath.dirname(name), "")
+        # A partition that was overwritten by itself is still listed above as it was.
+        found = {n: s for n, s in found.items() if n in sizes or not n.startswith(start)}
+        listed = format.load_manifest(File(output.store.fs, f"{output.path}/{name}", sizes[name]))
+        found |= {start + part: summary for part, summary in listed.items()}
+    return found

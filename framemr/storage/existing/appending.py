@@ -13,7 +13,7 @@ from framemr.storage.existing import markers
 from framemr.storage.existing.contents import Contents
 from framemr.storage.names import is_own_part, is_placeholder
 from framemr.storage.store import in_threads
-from framemr.storage.writing.fit import Fit
+from framemr.storage.writing.fit import Fit, holds_null_type
 from framemr.storage.writing.partitioning import folders_of
 from framemr.storage.writing.pieces import Piece, read_whole, surveyed
 from framemr.storage.writing.staging import BLOCK_BYTES, partition_names
@@ -76,7 +76,8 @@ def _implied_name(part: str, given: OutputFormat | None) -> str | None:
 def _kept_partitioning(contents: Contents, format: OutputFormat, output: str) -> list[str]:
     asked = partition_names(format)
     if all(map(is_placeholder, contents.parts)):
-        return asked or list(read_markers(contents.markers(MARKER_PREFIX)))
+        levels = markers.marked_levels(contents.markers(markers.LEVEL_PREFIX))
+        return asked or levels or list(read_markers(contents.markers(MARKER_PREFIX)))
     if asked != (kept := partition_columns(contents.parts)) and asked:
         raise FormatError(
             f"{output} is {f'partitioned by {kept}' if kept else 'not partitioned'}, and an "
@@ -101,12 +102,15 @@ class Earlier:
     @classmethod
     def examine(
         cls, files: Sequence[File], format: OutputFormat, contents: Contents | None, output: str
-    ) -> Earlier:
-        """`contents` is None for an output that is one file."""
+    ) -> Earlier | None:
+        """`contents` is None for an output that is one file. None if there are no columns."""
         is_text = format.continuation() is not None
         stored = _stored_schema(files, format, whole=is_text and contents is None)
         is_unnamed = stored.names in (["val"], [f"val_{n}" for n in range(len(stored))])
-        if is_text and is_unnamed and (format.continuation() == format or not stored.names):
+        if not stored.names and format.continuation() != format:
+            # New rows bring the columns, and in text the header.
+            return None
+        if is_unnamed and format.continuation() == format:
             return cls(files, format, output, stored, None)
         fields = list(stored)
         last = files[-1]
@@ -136,9 +140,9 @@ class Earlier:
 
     def gains_types(self, schema: pa.Schema) -> bool:
         """Whether new rows have values in a column that the parts hold as the null type."""
-        blank = (field.name for field in self.stored if field.type == pa.null())
+        blank = (field for field in self.stored if holds_null_type(field.type))
         return not self.format.continuation() and any(
-            schema.field(name).type != pa.null() for name in blank
+            schema.field(field.name).type != field.type for field in blank
         )
 
     def in_partitions(self, folders: set[str], schema: pa.Schema) -> list[File]:
@@ -183,9 +187,13 @@ def inferring_reader(format: OutputFormat) -> InputFormat:
 
 
 def _stored_schema(files: Sequence[File], format: OutputFormat, whole: bool) -> pa.Schema:
-    if not format.continuation() and all(is_own_part(file.path) for file in files):
-        files = [replace(files[-1], folder=None)]
     reader = inferring_reader(format)
+    if not format.continuation() and all(is_own_part(file.path) for file in files):
+        last = replace(files[-1], folder=None)
+        schema = reader.for_input([last]).schema(last)
+        # Parts may be written again to type a null column, and some may have further columns.
+        if not any(map(holds_null_type, schema.types)):
+            return schema
     reader = surveyed(reader, files[0], BLOCK_BYTES) if whole else reader.for_input(files)
     schemas = in_threads(reader.schema, files)
     if all(schema.equals(schemas[0]) for schema in schemas):

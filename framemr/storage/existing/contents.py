@@ -39,6 +39,11 @@ class Contents:
     def markers(self, start: str) -> list[str]:
         return [name for name in self.sizes if name.startswith(start) and "/" not in name]
 
+    def named(self, base: str) -> list[str]:
+        """In the output's own folder and in those of its parts."""
+        pairs = ((name, *posixpath.split(name)) for name in self.sizes)
+        return [name for name, folder, own in pairs if own == base and not is_hidden(folder)]
+
     def last_names(self, without: Collection[str]) -> dict[str, str]:
         """By folder, the part that comes last."""
         pairs = (posixpath.split(name) for name in self.parts if name not in without)

@@ -15,6 +15,7 @@ from io_formats.schema import is_text
 
 FORMAT_PREFIX = "_format."
 TEXT_PREFIX = "_text."
+LEVEL_PREFIX = "_level."
 _LONGEST_NAME = 255
 _NO_DIALECT = {"compression", *(field.name for field in dataclasses.fields(OutputFormat))}
 
@@ -47,6 +48,16 @@ def marked_format(markers: Sequence[str]) -> tuple[str | None, dict[str, Any]]:
     name, *words = map(unquote, markers[0].removeprefix(FORMAT_PREFIX).split("+"))
     pairs = (word.partition(",") for word in words)
     return name, {option: json.loads(value) for option, _, value in pairs}
+
+
+def level_markers(by: Sequence[str]) -> list[str]:
+    """For an output without rows, which has no folders to tell how it is partitioned."""
+    names = [f"{LEVEL_PREFIX}{depth:03}.{quote(name, safe='')}" for depth, name in enumerate(by)]
+    return names if all(len(name) <= _LONGEST_NAME for name in names) else []
+
+
+def marked_levels(markers: Sequence[str]) -> list[str]:
+    return [unquote(name.split(".", 2)[2]) for name in sorted(markers)]
 
 
 def text_markers(schema: pa.Schema) -> list[str]:

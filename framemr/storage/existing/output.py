@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from framemr.storage.committing.workspace import hidden_beside
 from framemr.storage.existing import ledger
 from framemr.storage.existing.contents import Contents, some_of
-from framemr.storage.names import is_within
+from framemr.storage.names import is_within, table_of
 from framemr.storage.scratch import PREFIX as SCRATCH_PREFIX
 from framemr.storage.store import Store
 from io_formats import File, OutputFormat
+from io_formats.partitions import MARKER_PREFIX
 
 
 def ledger_beside(file: str) -> str:
@@ -27,7 +28,8 @@ class Output:
         self._own_inputs: set[str] = set()
         self._other_inputs: list[File] = []
         self._look()
-        self.is_appended_to = self._has_parts and mode not in ("error", "overwrite")
+        self._adds = mode not in ("error", "overwrite")
+        self.is_appended_to = self._has_parts and self._adds
 
     def _look(self) -> None:
         self._kind = None if self._temporary else self.store.kind(self.path)
@@ -79,6 +81,7 @@ class Output:
         own, others = self.store.describe(self.path), []
         for file, name in zip(files, ledger.true_names(files), strict=True):
             if is_within(name, own):
+                self._refuse_feedback(file)
                 self._own_inputs.add(name[len(own) + 1 :])
             else:
                 others.append(file)
@@ -94,10 +97,22 @@ class Output:
         self._other_inputs = lasting
         return list(files)
 
+    def _refuse_feedback(self, own: File) -> None:
+        """Rows of the output that are read by accident would be there once more after each run."""
+        if own.folder is None or self.mode == "append_new":
+            return
+        if not is_within(self.store.real(own.folder), table_of(self.path)):
+            raise ValueError(
+                f"{self.name} lies in the input folder {self.store.describe(own.folder)}, so its "
+                "earlier rows would be read as input. Put it elsewhere, or start its name with _."
+            )
+
     @property
     def kept_ledger(self) -> list[str]:
         """An output that is overwritten forgets, unless it is made from itself."""
-        keeps = self.is_appended_to or self._own_inputs
+        # A table outlasts its partitions, or dropping the last would bring all their rows back.
+        is_table = self._adds and self.contents.markers(MARKER_PREFIX)
+        keeps = self.is_appended_to or self._own_inputs or is_table
         return self.contents.markers(ledger.PREFIX) if keeps else []
 
     @property
@@ -108,6 +123,8 @@ class Output:
         """The ledger's markers after this job."""
         markers = [*self.kept_ledger, *self._ledger.markers_for(self._other_inputs)]
         if not self.one_file:
-            return markers
+            # Partitions that were outputs of their own have ledgers too.
+            inner = self.contents.sizes if self._own_inputs else ()
+            return markers + [name for name in inner if f"/{ledger.PREFIX}" in name]
         # Only one who asks for it gets a second thing beside a file.
         return (markers or [ledger.PREFIX]) if self.mode == "append_new" or self.kept_ledger else []

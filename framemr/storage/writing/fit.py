@@ -78,8 +78,16 @@ class Fit:
         )
 
 
+def holds_null_type(type_: pa.DataType) -> bool:
+    """Whether no value has yet told the type, or that of a list's or a struct's members."""
+    members = (type_.field(position).type for position in range(type_.num_fields))
+    return pa.types.is_null(type_) or any(map(holds_null_type, members))
+
+
 def _with_room(old: pa.DataType, new: pa.DataType) -> pa.DataType:
-    """New rows may bring more categories than the old codes can count."""
+    """New rows may bring more categories than the old codes can count, or a list's first items."""
+    if holds_null_type(old):
+        return unite_types(old, new) or old
     both = pa.types.is_dictionary(old) and pa.types.is_dictionary(new)
     if both and new.index_type.bit_width > old.index_type.bit_width:
         return pa.dictionary(new.index_type, old.value_type, old.ordered)
