@@ -95,7 +95,8 @@ def _offset_codes(array: pa.Array, descending: bool = False) -> Codes | None:
     if high - low >= 2**63 - 2 or high >= 2**63:
         return None
     wide = values.astype(np.int64, copy=False)
-    if not descending and nulls is None and 0 <= low <= high // 8:
+    # Numbers that start near zero serve as they are, if that leaves room for a null's code.
+    if not descending and nulls is None and 0 <= low <= high // 8 and high < 2**63 - 2:
         return Codes(wide, high + 1)
     codes = high - wide if descending else wide - low
     if nulls is not None:

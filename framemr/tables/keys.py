@@ -56,6 +56,8 @@ def comparable(column: pa.ChunkedArray | pa.Array, name: str) -> pa.Array:
         return pc.add(without_nan(array.cast(pa.float64())), 0.0)
     if types.is_boolean(type_) or types.is_null(type_):
         return array.cast(pa.int8())
+    if types.is_decimal(type_) and type_.byte_width < 16:
+        return array.cast(pa.decimal128(type_.precision, type_.scale))
     if type_ in (pa.string_view(), pa.binary_view()) or types.is_fixed_size_binary(type_):
         return array.cast(pa.large_binary())
     return array
