@@ -29,10 +29,10 @@ from framemr.tables.layout import without_nan
 from io_formats.errors import nearest
 from io_formats.schema import cast, is_number, is_text, unite_types
 
-_MOMENTS = ("count", "total", "time")
+_MOMENTS = ("count", "centre", "time")
 _STATES = {
     **{name: (name,) for name in ("sum", "count", "size", "min", "max", "first", "last")},
-    "mean": _MOMENTS,
+    "mean": ("count", "total"),
     "var": (*_MOMENTS, "spread"),
     "std": (*_MOMENTS, "spread"),
 }
@@ -63,7 +63,7 @@ def partial_results(
     """One row per number of `ids`, used or not, from which `results` can finish these summaries."""
     summaries, states = _summaries(columns, ids), {}
     for column, operation in wanted:
-        for state in _STATES[operation]:
+        for state in summaries(column).states(operation):
             if (values := getattr(summaries(column), state)) is not None:
                 states[_label(state, column)] = values
     return pa.table(states)
@@ -102,6 +102,9 @@ class _Summary:
             plain = without_nan(plain.cast(pa.float32()) if plain.type == pa.float16() else plain)
         self._plain = plain
 
+    def states(self, operation: str) -> tuple[str, ...]:
+        return _MOMENTS if operation == "mean" and self.time is not None else _STATES[operation]
+
     def result(self, operation: str) -> pa.Array | np.ndarray:
         if operation == "sum":
             sums = self.sum.cast(pa.int64()) if self.sum.type == pa.null() else self.sum
@@ -109,7 +112,8 @@ class _Summary:
         if operation not in ("mean", "var", "std"):
             return getattr(self, operation)
         if operation == "mean":
-            return self._in_own_unit(self._mean)
+            means = self.total / np.maximum(self.count, 1) if self.time is None else self.centre
+            return self._in_own_unit(np.where(self.count, means, np.nan))
         variance = self.spread / np.where(self.count > 1, self.count - 1, np.nan)
         if operation == "std":
             return self._in_own_unit(np.sqrt(variance), is_span=True)
@@ -251,29 +255,41 @@ class _Summary:
             pa.duration(unit) if is_span else self.time.type
         )
 
-    @cached_property
-    def _row_totals(self) -> np.ndarray:
-        partial = self._partials.get("total")
+    def _by_row(self, state: str) -> np.ndarray:
+        partial = self._partials.get(state)
         return _filled(self._floats if partial is None else pc.coalesce(partial, self._floats))
 
     @cached_property
     def total(self) -> np.ndarray:
-        return self._add(self._row_totals)
+        return self._add(self._by_row("total"))
 
     @cached_property
-    def _mean(self) -> np.ndarray:
-        return np.asarray(self.total / np.where(self.count, self.count, np.nan))
+    def _weights(self) -> np.ndarray:
+        """How many values each row stands for."""
+        counts = self._plain.is_valid().cast(pa.int64())
+        if "count" in self._partials:
+            counts = pc.coalesce(self._partials["count"], counts)
+        return fixed_width_values(counts)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """The mean to its last digit, or 0 without values.
+
+        A long sum drifts by more than times lie apart, or any values far from zero. The mean
+        distance from that first guess takes the drift out.
+        """
+        centres, counts = self._by_row("centre"), np.maximum(self.count, 1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            guess = self._add(self._weights * centres) / counts
+            drift = self._add(self._weights * (centres - guess[self._ids.values])) / counts
+            return np.asarray(guess + drift)
 
     @cached_property
     def spread(self) -> np.ndarray:
         """The sum of squared distances from the mean; a sum of squares would lose digits."""
-        counts = self._plain.is_valid().cast(pa.int64())
-        if "count" in self._partials:
-            counts = pc.coalesce(self._partials["count"], counts)
-        weights = fixed_width_values(counts)
         with np.errstate(invalid="ignore", over="ignore"):
-            distances = self._row_totals / np.maximum(weights, 1) - self._mean[self._ids.values]
-            squares = np.where(weights > 0, weights * distances**2, 0.0)
+            distances = self._by_row("centre") - self.centre[self._ids.values]
+            squares = np.where(self._weights > 0, self._weights * distances**2, 0.0)
         if "spread" in self._partials:
             squares += _filled(self._partials["spread"])
         return self._add(squares)

@@ -209,3 +209,17 @@ def test_it_can_be_called_and_be_the_combiner_of_a_function():
     assert columns(total(v[["k"]].head(1), v[:2]).val) == {"x": [3]}
     result = fm.mapreduce(v, map=fm.key_by("k"), combine=total, reduce=lambda k, v: -v["x"].sum())
     assert rows(result) == [(1, -3), (2, -3)]
+
+
+@pytest.mark.parametrize("arguments", [{"combine": False}, {}, {"in_memory_combine": True}])
+def test_long_groups_far_from_zero_do_not_drift(arguments):
+    count, moment = 100_000, pd.Timestamp("2024-03-01 12:00:00.123457")
+    jitter = np.random.default_rng(0).integers(7, size=count) / 1000
+    data = pd.DataFrame({"k": 1, "at": moment, "same": 0.1, "epoch": 1.7e9 + jitter})
+    summary = fm.aggregate(
+        at=("at", "mean"), span=("at", "std"), same=("same", "var"), epoch=("epoch", "std")
+    )
+    with fm.options(chunk_rows=30_000):
+        found = fm.mapreduce(data, map=fm.key_by("k"), reduce=summary, **arguments).to_pandas()
+    assert found.loc[0, ["at", "span", "same"]].tolist() == [moment, pd.Timedelta(0), 0]
+    assert found["epoch"].item() == pytest.approx(jitter.std(ddof=1), rel=1e-4)
