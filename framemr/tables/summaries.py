@@ -29,10 +29,10 @@ from framemr.tables.layout import without_nan
 from io_formats.errors import nearest
 from io_formats.schema import cast, is_number, is_text, unite_types
 
-_MOMENTS = ("count", "centre", "time")
+_MOMENTS = ("count", "centre", "kind")
 _STATES = {
     **{name: (name,) for name in ("sum", "count", "size", "min", "max", "first", "last")},
-    "mean": ("count", "total"),
+    "mean": ("count", "total", "kind"),
     "var": (*_MOMENTS, "spread"),
     "std": (*_MOMENTS, "spread"),
 }
@@ -175,7 +175,7 @@ class _Summary:
         return pa.nulls(len(plain))
 
     def _refusal(self, what: str) -> TypeError:
-        type_ = self._partials.get("time", self._plain).type
+        type_ = self._partials.get("kind", self._plain).type
         if is_text(type_):
             return TypeError(
                 f"Column {self._name!r} is text, for which {what} means nothing. If it should hold "
@@ -242,9 +242,17 @@ class _Summary:
     @cached_property
     def time(self) -> pa.Array | None:
         """For a column of times, one of them, which tells a mean its type."""
-        if not _is_time(self._numbers.type) and "time" not in self._partials:
+        if not any(_is_time(own.type) for own in (self._numbers, *self._partials.values())):
             return None
-        return self._pick(self._either("time", self._numbers), None)
+        values = self._either("kind", self._numbers)
+        return self._pick(values, None) if _is_time(values.type) else None
+
+    @cached_property
+    def kind(self) -> pa.Array:
+        """A time or a number, so that partial results of the two cannot unite."""
+        if self.time is not None:
+            return self.time
+        return pa.array(np.zeros(self._ids.bound, np.int8), mask=self.count == 0)
 
     def _in_own_unit(self, values: np.ndarray, is_span: bool = False) -> pa.Array:
         if self.time is None:

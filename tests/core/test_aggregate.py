@@ -223,3 +223,13 @@ def test_long_groups_far_from_zero_do_not_drift(arguments):
         found = fm.mapreduce(data, map=fm.key_by("k"), reduce=summary, **arguments).to_pandas()
     assert found.loc[0, ["at", "span", "same"]].tolist() == [moment, pd.Timedelta(0), 0]
     assert found["epoch"].item() == pytest.approx(jitter.std(ddof=1), rel=1e-4)
+
+
+@pytest.mark.parametrize("operation", ["mean", "std", "var", "min"])
+def test_numbers_in_one_call_and_times_in_another_are_an_error(operation):
+    def mixed(k, v):
+        return fm.keyval(v[["k"]], {"x": pd.Timestamp("2020-01-01") if v["i"][0] else 5.0})
+
+    rows = pd.DataFrame({"k": 1, "i": [0, 0, 0, 1, 1, 1]})
+    with fm.options(chunk_rows=3), pytest.raises(ValueError, match="timestamp"):
+        fm.mapreduce(rows, None, mixed, fm.aggregate(x=("x", operation)), in_memory_combine=True)
