@@ -33,6 +33,13 @@ def test_a_file_without_columns_takes_those_of_the_first_rows(name):
     assert ids(fm.to_dfs(frame([1, 2]), name, mode="append")) == ids(name) == [1, 2]
 
 
+@pytest.mark.parametrize("name", ["out.parquet", "out.arrow", "out.avro"])
+def test_a_header_alone_does_not_settle_the_types_of_a_file(name):
+    frame([]).to_csv("in/0.csv", index=False)
+    fm.mapreduce("in/0.csv", name, mode="append_new")
+    assert ids(fm.mapreduce("in", name, mode="append_new")) == ids(name) == [1]
+
+
 @pytest.mark.parametrize("name", ["out", "out.parquet"])
 @pytest.mark.parametrize("cells", [[[], [], [1], []], [{"a": None}, {"a": "x"}, {"a": None}]])
 def test_lists_and_structs_get_their_types_from_the_first_values(name, cells):

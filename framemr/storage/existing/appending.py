@@ -29,7 +29,7 @@ from io_formats import (
 )
 from io_formats.compression import split_compression
 from io_formats.partitions import MARKER_PREFIX, partition_columns, read_markers
-from io_formats.schema import cast, unite_types
+from io_formats.schema import cast, is_text, unite_types
 from io_formats.shape import Shape
 
 
@@ -104,8 +104,10 @@ class Earlier:
         cls, files: Sequence[File], format: OutputFormat, contents: Contents | None, output: str
     ) -> Earlier | None:
         """`contents` is None for an output that is one file. None if there are no columns."""
-        is_text = format.continuation() is not None
-        stored = _stored_schema(files, format, whole=is_text and contents is None)
+        in_text = format.continuation() is not None
+        stored = _stored_schema(files, format, whole=in_text and contents is None)
+        if contents is None and not in_text:
+            stored = _without_guesses(stored, files[0], format)
         is_unnamed = stored.names in (["val"], [f"val_{n}" for n in range(len(stored))])
         if not stored.names and format.continuation() != format:
             # New rows bring the columns, and in text the header.
@@ -122,7 +124,7 @@ class Earlier:
         untyped = set()
         for position, field in enumerate(fields):
             in_path = field.name in last.partition
-            is_inferred = field.name not in last.partition_positions if in_path else is_text
+            is_inferred = field.name not in last.partition_positions if in_path else in_text
             if is_inferred or field.type == pa.null():
                 untyped.add(field.name)
             if is_inferred and markers.marked_as_text(texts, position):
@@ -184,6 +186,15 @@ def inferring_reader(format: OutputFormat) -> InputFormat:
     reader = make_input_format(format.name)
     shared = {field.name for field in dataclasses.fields(reader)}
     return replace(reader, **{n: v for n, v in markers.dialect(format).items() if n in shared})
+
+
+def _without_guesses(stored: pa.Schema, file: File, format: OutputFormat) -> pa.Schema:
+    """In a file without rows, text is what a column is called whose type no cell has told."""
+    guessed = [field.with_type(pa.null()) if is_text(field.type) else field for field in stored]
+    if guessed == list(stored):
+        return stored
+    tables = read_whole(inferring_reader(format), file, stored, BLOCK_BYTES)
+    return stored if any(map(len, tables)) else pa.schema(guessed, stored.metadata)
 
 
 def _stored_schema(files: Sequence[File], format: OutputFormat, whole: bool) -> pa.Schema:
