@@ -154,7 +154,8 @@ class Destination:
         output, format, schema = self._output, self._format, self._outcome.schema
         with while_writing(output.name):
             self._transaction.commit()
-        if self._earlier and format.continuation():
+        is_unchanged = output.is_appended_to and not self._outcome.rows
+        if (self._earlier or is_unchanged) and format.continuation():
             # The old rows of a text output may have other types than the new.
             reader = inferring_reader(format)
             return Stored(output.name, reader, Scan.of(self._list(), reader).shape.schema, None)

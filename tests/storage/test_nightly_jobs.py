@@ -25,6 +25,14 @@ def test_an_empty_first_night_keeps_the_partitioning(map):
     assert Path("out/year=2024/day=a").is_dir()
 
 
+@pytest.mark.parametrize("format", ["csv", "json", "parquet", "native"])
+@pytest.mark.parametrize("first", [None, lambda k, v: None])
+def test_a_second_empty_night_gives_a_readable_result(format, first):
+    fm.mapreduce(frame([]), "out", first, output_format=format)
+    result = fm.mapreduce("in", "out", lambda k, v: None, mode="append")
+    assert (result.num_rows, len(result.to_pandas())) == (0, 0)
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.parquet", "out.arrow", "out.avro"])
 def test_a_file_without_columns_takes_those_of_the_first_rows(name):
     fm.mapreduce("in", name, lambda k, v: None)
