@@ -69,6 +69,9 @@ WAYS = {
 def assert_as_pandas(found, data, operations):
     found = found.set_index("k").sort_index()
     assert columns(found.index.to_frame()) == {"k": [0, 1, 2, 3, 7, 8, None]}
+    if data["x"].dtype == pd.ArrowDtype(pa.decimal128(10, 2)):
+        # pandas 3.0 refuses a sum with more digits than the column has.
+        data = data.astype({"x": pd.ArrowDtype(pa.decimal128(30, 2))})
     for operation in operations:
         expected = data.groupby("k", dropna=False)["x"].agg(operation)
         cells = columns(pd.DataFrame({"found": found[operation], "expected": expected}))
