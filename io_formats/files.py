@@ -155,6 +155,8 @@ class File:
     """The folder whose whole listing gave this file; None if it was named or matched."""
     partition_positions: Mapping[str, int] = field(default_factory=dict, compare=False)
     """Where partition columns stood among all columns when written, if that is known."""
+    glob: str | None = field(default=None, compare=False)
+    """The pattern that found it, if one did."""
 
     def __str__(self) -> str:
         return describe(self.fs, self.path)

@@ -78,6 +78,7 @@ def list_files(
             partition := values[posixpath.dirname(entry.path)[len(root) :]],
             entry.folder,
             _positions(entry.markers, partition),
+            located if pattern else None,
         )
         for entry in found
     ]

@@ -56,7 +56,9 @@ class Shape:
     @classmethod
     def declared(cls, schema: pa.Schema, nulls: Collection[str] = ()) -> Shape:
         """The shape of rows that were not seen."""
-        return cls({f.name: Column(f.type, f.name in nulls, f.type == pa.null()) for f in schema})
+        blank = {f.name for f in schema if f.type == pa.null()}
+        nulls = {*nulls, *blank}
+        return cls({f.name: Column(f.type, f.name in nulls, f.name in blank) for f in schema})
 
     @classmethod
     def unite(cls, shapes: Iterable[tuple[str, Shape]]) -> Shape:

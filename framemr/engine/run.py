@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -26,6 +26,7 @@ from framemr.steps.caller import pack_step
 from framemr.steps.functions import PerKeyReducer
 from framemr.storage.destination import Destination
 from framemr.storage.scratch import Scratch
+from io_formats import InputFormat
 
 
 def run(job: Job) -> dict[str | None, Dataset]:
@@ -95,6 +96,8 @@ def _plan_inputs(
 ) -> list[Input]:
     listed = [list_items(source.items) for source in job.sources]
     on_disk = [item for own in listed for item in own if isinstance(item, Listed)]
+    for item in on_disk:
+        _check_bad_lines(item.format, destinations.values())
     only_new = any(output.mode == "append_new" for output in job.outputs.values())
     remembered = [
         item
@@ -131,6 +134,15 @@ def _plan_inputs(
         ]
         inputs.append(Input.of(new).narrowed(source.map.reads(needed)))
     return inputs
+
+
+def _check_bad_lines(format: InputFormat, destinations: Iterable[Destination]) -> None:
+    path = getattr(format, "on_bad_lines", "error")
+    if path not in ("error", "skip") and any(own.holds(path) for own in destinations):
+        raise ValueError(
+            "on_bad_lines names a file of the job's output, where the commit would replace it. "
+            "Give it a path outside."
+        )
 
 
 def _conclude(mapped: Mapped) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ from framemr.storage.changes import Outcome, file_change, folder_change
 from framemr.storage.committing.transaction import Transaction
 from framemr.storage.existing.appending import Earlier, inferring_reader, kept_format
 from framemr.storage.existing.output import Output
-from framemr.storage.names import is_placeholder
+from framemr.storage.names import is_placeholder, is_within
 from framemr.storage.store import writable
 from framemr.storage.write_errors import while_writing
 from framemr.storage.writing.finishing import Finisher, Runner, layout_of
@@ -136,6 +136,12 @@ class Destination:
     def take_in(self, files: Sequence[File]) -> list[File]:
         """Those of the job's input files that are to be read. The commit remembers them."""
         return self._output.take_in(files, self._format)
+
+    def holds(self, path: str | os.PathLike[str]) -> bool:
+        """Whether a path is this output, or lies in it."""
+        store, located = writable(path, self._given[2])
+        own = self._output.store.describe(self._output.path)
+        return is_within(store.describe(store.real(located)), own)
 
     def prepare(self, receipts: Sequence[Written], run: Runner) -> None:
         """Make the finished parts. After this, the commit has only names left to change."""

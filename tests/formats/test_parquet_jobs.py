@@ -208,3 +208,10 @@ def test_a_table_with_a_log_is_not_taken_for_a_folder(tmp_path, log):
     with pytest.raises(FormatError, match="deleted and replaced rows"):
         fm.from_dfs(tmp_path)
     assert len(fm.from_dfs(tmp_path / "**/*.parquet").val) == 1
+
+
+@pytest.mark.parametrize("value", [1, True, "a"])
+def test_a_column_without_a_type_in_one_file_takes_that_of_another(value, tmp_path):
+    pq.write_table(pa.table({"x": pa.nulls(2)}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"x": [value]}), tmp_path / "2.parquet")
+    assert fm.mapreduce(tmp_path).to_arrow()["x"].to_pylist() == [None, None, value]

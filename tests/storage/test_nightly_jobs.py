@@ -100,3 +100,17 @@ def test_an_output_in_the_input_folder_is_not_read_by_accident(name):
         with pytest.raises(ValueError, match="lies in the input folder"):
             fm.mapreduce("in", name, output_format="csv", mode=mode)
     assert ids(fm.mapreduce("in", name, mode="append_new")) == [1]
+
+
+def test_an_output_is_not_read_because_a_glob_matches_it():
+    fm.mapreduce("in/*.csv", "in/all.csv")
+    with pytest.raises(ValueError, match="matches the input"):
+        fm.mapreduce("in/*.csv", "in/all.csv", mode="overwrite")
+    assert ids(fm.mapreduce(["in/a*.csv", "in/1*.csv"], "in/all.csv", mode="overwrite")) == [1, 1]
+
+
+@pytest.mark.parametrize(("name", "rejects"), [("out", "out/_bad.csv"), ("out.csv", "./out.csv")])
+def test_bad_lines_are_not_put_where_the_commit_would_lose_them(name, rejects):
+    with pytest.raises(ValueError, match="on_bad_lines"):
+        fm.mapreduce("in", name, input_format=fm.make_input_format("csv", on_bad_lines=rejects))
+    assert not Path(name).exists()

@@ -78,13 +78,15 @@ class Output:
     def take_in(self, files: Sequence[File], format: OutputFormat) -> list[File]:
         if self._temporary:
             return list(files)
-        own, others = self.store.describe(self.path), []
+        own, own_files, others = self.store.describe(self.path), [], []
         for file, name in zip(files, ledger.true_names(files), strict=True):
             if is_within(name, own):
-                self._refuse_feedback(file)
+                own_files.append(file)
                 self._own_inputs.add(name[len(own) + 1 :])
             else:
                 others.append(file)
+        if self.mode != "append_new":
+            self._refuse_feedback(own_files, others)
         self.check(format, self._own_inputs)
         lasting = [file for file in others if f"/{SCRATCH_PREFIX}" not in file.path]
         if self.mode == "append_new":
@@ -97,14 +99,18 @@ class Output:
         self._other_inputs = lasting
         return list(files)
 
-    def _refuse_feedback(self, own: File) -> None:
+    def _refuse_feedback(self, own: Sequence[File], others: Sequence[File]) -> None:
         """Rows of the output that are read by accident would be there once more after each run."""
-        if own.folder is None or self.mode == "append_new":
-            return
-        if not is_within(self.store.real(own.folder), table_of(self.path)):
+        globs = {file.glob for file in own} & {file.glob for file in others}
+        places = [f"matches the input {self.store.describe(glob)}" for glob in globs if glob] + [
+            f"lies in the input folder {self.store.describe(folder)}"
+            for folder in {file.folder for file in own}
+            if folder and not is_within(self.store.real(folder), table_of(self.path))
+        ]
+        if places:
             raise ValueError(
-                f"{self.name} lies in the input folder {self.store.describe(own.folder)}, so its "
-                "earlier rows would be read as input. Put it elsewhere, or start its name with _."
+                f"{self.name} {places[0]}, so its earlier rows would be read as input. Put it "
+                "elsewhere, or start its name with _."
             )
 
     @property
