@@ -77,6 +77,10 @@ class Result:
         return min(self.timings, key=lambda way: min(self.timings[way]))
 
     @property
+    def seconds_spent(self) -> float:
+        return sum(timing.seconds for timing in self.timings[self.fastest_way])
+
+    @property
     def best(self) -> Timing | None:
         return min(self.timings[self.fastest_way]) if self.timings else None
 

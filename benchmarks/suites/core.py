@@ -94,8 +94,8 @@ SUITE = Suite(
         *("framemr", "pandas", "dask-threads", "dask-cluster", "spark", "ray"),
         *("duckdb", "polars", "floor"),
     ],
-    repeat=3,
-    patience=8,
+    repeat=5,
+    patience=12,
     timeout=180,
     process_per_job=True,
 )
