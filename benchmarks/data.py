@@ -31,7 +31,7 @@ class Table:
     files: int = 10
     format: str = "parquet"
 
-    def for_warm_up(self) -> "Table":
+    def for_warm_up(self) -> Table:
         rows = min(max(self.rows // 100, 1000), self.rows)
         return replace(self, rows=rows, files=min(self.files, 10))
 

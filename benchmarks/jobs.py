@@ -33,7 +33,7 @@ class Job:
     # Wraps each run, untimed, and yields the way's arguments.
     stage: Callable[[list[str], str], AbstractContextManager[list[Any]]] = on_local_disk
 
-    def also(self, ways: dict[str, Way]) -> "Job":
+    def also(self, ways: dict[str, Way]) -> Job:
         return replace(self, ways=self.ways | ways)
 
 

@@ -39,7 +39,7 @@ def obstacle(engine: Engine) -> str | None:
     if engine.isolated:
         try:
             subprocess.run([*LOOPBACK_ONLY, "true"], check=True, capture_output=True)
-        except (OSError, subprocess.CalledProcessError):
+        except OSError, subprocess.CalledProcessError:
             return "it needs `unshare` and `ip` to make a network namespace with only loopback"
     return None
 

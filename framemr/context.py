@@ -1,7 +1,5 @@
 """What a user's function can learn from, and tell, the job that is calling it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar

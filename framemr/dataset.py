@@ -1,7 +1,5 @@
 """`Dataset`: a job's output, and the ways out of it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -148,7 +146,7 @@ class Dataset:
         title = "Temporary Dataset" if self._scratch else f"Dataset {self}"
         try:
             return Preview(title, self.num_rows, _first_rows(self._input(), Preview.ROWS))
-        except (OSError, FormatError):
+        except OSError, FormatError:
             unreadable = with_keys(self.schema.empty_table(), ())
             return Preview(f"{title} (cannot be read)", self._stored.num_rows or 0, unreadable)
 

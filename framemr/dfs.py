@@ -3,8 +3,6 @@
 `exists`, `ls`, `size` and `empty` take globs too. `mv` and `rm` never expand a wildcard.
 """
 
-from __future__ import annotations
-
 import os
 import posixpath
 from contextlib import suppress

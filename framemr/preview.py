@@ -1,7 +1,5 @@
 """The first rows of a table as text and as HTML. Users' data stays text in both."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from html import escape
 from typing import ClassVar
@@ -85,7 +83,7 @@ def _values(column: pa.ChunkedArray) -> list[str]:
 def _text(cell: object) -> str:
     try:
         return str(cell)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return "(out of range)"
 
 

@@ -1,7 +1,5 @@
 """Settings: the defaults that `options` sets, and those of one job."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -152,5 +150,5 @@ def _bytes(limit: Any) -> int:
 
     try:
         return whole_number("memory_limit", parse_bytes(limit), least=1)
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise ValueError(f"memory_limit is a size such as '1GB', not {limit!r}.") from None

@@ -1,7 +1,5 @@
 """Whole-file compression, chosen by the end of a name."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import io

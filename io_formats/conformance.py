@@ -4,8 +4,6 @@ def test_conformance(tmp_path):
     check_format(MyOutput(), tmp_path, input=MyInput())
 """
 
-from __future__ import annotations
-
 import io
 import itertools
 import os
@@ -170,7 +168,7 @@ class _Rules:
             reports = [Report() for _ in splits]
             try:
                 with ThreadPoolExecutor(4) as pool:
-                    readers = map(copy.read, splits, reports, [size] * len(splits))
+                    readers = map(copy.read, splits, reports, [size] * len(splits), strict=True)
                     tables: list[pa.Table] = [*itertools.chain(*pool.map(list, readers))]
             except WrongGuess:
                 _require(scan.guessing, "WrongGuess came from a format that is not guessing")

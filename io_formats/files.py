@@ -1,7 +1,5 @@
 """One file on any fsspec file system."""
 
-from __future__ import annotations
-
 import io
 import os
 import re
@@ -9,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 
@@ -19,7 +17,6 @@ from io_formats.errors import FormatError
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
-T = TypeVar("T")
 
 _URL = re.compile(r"((?:[A-Za-z]\w+::)*)([A-Za-z][\w+.-]+)://")
 # A password may hold slashes; digits and then a slash are a port.
@@ -209,7 +206,7 @@ class File:
         return data
 
 
-def for_each(files: Sequence[File], ask: Callable[[File], T]) -> list[T]:
+def for_each[T](files: Sequence[File], ask: Callable[[File], T]) -> list[T]:
     """The answers in order. Threads hide a server's delay; on a disk they fight over the GIL."""
     if len(files) == 1 or all(file.is_local for file in files):
         return [ask(file) for file in files]

@@ -4,8 +4,6 @@ A format is a frozen, keyword-only dataclass whose fields are its options. Listi
 partition folders and the union of schemas are not its business.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence

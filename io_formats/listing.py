@@ -1,7 +1,5 @@
 """Finding the files that a path, folder or glob stands for."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 import posixpath
@@ -114,7 +112,7 @@ class _Tree:
     def info(self, path: str) -> Info | None:
         try:
             return _local_info(os.stat(path)) if self._local else dict(self._fs.info(path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def list_whole(self, root: str) -> None:
@@ -137,7 +135,7 @@ class _Tree:
         if folder not in self._children:
             try:
                 self._children[folder] = self._list(folder)
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 self._children[folder] = {}
         return self._children[folder]
 

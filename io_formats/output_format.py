@@ -4,8 +4,6 @@ Like one that reads, it is a frozen, keyword-only dataclass whose fields are its
 names, compression by suffix, partition folders and the commit are not its business.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager

@@ -4,8 +4,6 @@ A folder's name does not tell the number 1 from the text "1". So an output also 
 marker file for each partition column, whose name gives the column's position and type.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

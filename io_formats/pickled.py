@@ -1,7 +1,5 @@
 """The column type of Python objects that Arrow has no type for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

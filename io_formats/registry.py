@@ -1,7 +1,5 @@
 """Formats by name and by suffix. One is imported when it is first needed."""
 
-from __future__ import annotations
-
 import dataclasses
 import importlib
 import itertools
@@ -9,7 +7,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from io_formats.compression import split_compression
 from io_formats.errors import FormatError, nearest
@@ -21,8 +19,6 @@ from io_formats.output_format import OutputFormat
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-Format = TypeVar("Format", InputFormat, OutputFormat)
-FormatClass = TypeVar("FormatClass", bound=type[InputFormat] | type[OutputFormat])
 
 # By name: the module, how its two classes' names start, and the suffixes that choose it.
 _BUILT_IN = {
@@ -46,7 +42,9 @@ _WORDS = {InputFormat: "Input", OutputFormat: "Output"}
 _registered: dict[tuple[type, str], Any] = {}
 
 
-def register(format: FormatClass) -> FormatClass:
+def register[FormatClass: type[InputFormat] | type[OutputFormat]](
+    format: FormatClass,
+) -> FormatClass:
     """Make a class of format known by its `name` and `suffixes`. Also a decorator."""
     kind = _kind(format)
     if format.name in _BUILT_IN:
@@ -125,7 +123,7 @@ def _kind(format: Any) -> type:
     raise TypeError(f"A format is a subclass of InputFormat or OutputFormat, not {format!r}")
 
 
-def _given(kind: type[Format], format: str | Format) -> Format:
+def _given[Format: (InputFormat, OutputFormat)](kind: type[Format], format: str | Format) -> Format:
     if isinstance(format, str):
         return _make(kind, format, {})
     if not isinstance(format, kind):
@@ -138,7 +136,9 @@ def _given(kind: type[Format], format: str | Format) -> Format:
     return format
 
 
-def _make(kind: type[Format], name: str, options: dict[str, Any]) -> Format:
+def _make[Format: (InputFormat, OutputFormat)](
+    kind: type[Format], name: str, options: dict[str, Any]
+) -> Format:
     format = _load(kind, name)
     known = [field.name for field in dataclasses.fields(format) if field.init and field.repr]
     for option in options:
@@ -151,7 +151,7 @@ def _make(kind: type[Format], name: str, options: dict[str, Any]) -> Format:
     return format(**options)
 
 
-def _load(kind: type[Format], name: str) -> type[Format]:
+def _load[Format: (InputFormat, OutputFormat)](kind: type[Format], name: str) -> type[Format]:
     if name in _BUILT_IN:
         module, start, _ = _BUILT_IN[name]
         return getattr(importlib.import_module(f"io_formats.{module}"), start + _WORDS[kind])

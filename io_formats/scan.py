@@ -1,7 +1,5 @@
 """Reading many files as one table with one shape, whatever their format."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """What is known of the columns of many tables: enough to give each column one type in all."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -46,7 +46,7 @@ class Remote:
         uncached = {"use_listings_cache": False} if self.url.startswith("s3") else {}
         return fsspec.url_to_fs(self.url, **self.storage_options, **uncached)[0]
 
-    def fresh(self) -> "Remote":
+    def fresh(self) -> Remote:
         """A folder inside this one that does not exist yet."""
         return replace(self, url=f"{self.url}/{uuid.uuid4().hex[:12]}")
 

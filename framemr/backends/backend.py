@@ -1,14 +1,12 @@
 """What the engine asks of a backend."""
 
-from __future__ import annotations
-
 import errno
 import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from framemr.backends.processes import WorkerLost
 from framemr.errors import LostDataError, WorkerError
@@ -16,8 +14,6 @@ from framemr.reporting.progress import Watch
 from framemr.settings import Settings
 from framemr.shuffle.blocks import Block
 from framemr.shuffle.plan import Share
-
-T = TypeVar("T")
 
 logger = logging.getLogger("framemr")
 
@@ -31,7 +27,7 @@ _LASTING = (
 )
 _LASTING_CODES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG)
 
-Reduce = Callable[[tuple[Share, list[Block]]], T]
+type Reduce[T] = Callable[[tuple[Share, list[Block]]], T]
 """A reduce task: given its share and the blocks that hold it, in input order."""
 
 
@@ -56,16 +52,16 @@ class Backend(ABC):
     """Whether the backend itself spills the blocks that map tasks return."""
 
     @abstractmethod
-    def run(self, watch: Watch, work: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]: ...
+    def run[T](self, watch: Watch, work: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]: ...
 
     @abstractmethod
-    def map(
+    def map[T](
         self, watch: Watch, work: Callable[[Any], tuple[T, list[Block]]], tasks: Sequence[Any]
     ) -> tuple[list[T], Blocks]:
         """The receipts of map tasks, and a handle on their blocks, which stay where they are."""
 
     @abstractmethod
-    def reduce(
+    def reduce[T](
         self, watch: Watch, work: Reduce[T], blocks: Blocks, shares: Sequence[Share]
     ) -> list[T]:
         """Takes the blocks over. May raise `MapsChanged`."""
@@ -95,7 +91,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Retrying(Generic[T]):
+class Retrying[T]:
     """A task that is tried again after a lost worker process or a passing I/O error."""
 
     work: Callable[[Any], T]

@@ -1,7 +1,5 @@
 """What a process on this machine needs to stand in for the caller."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import sys

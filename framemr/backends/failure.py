@@ -1,7 +1,5 @@
 """Exceptions on their way back from a worker, with type, notes, causes and traceback."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

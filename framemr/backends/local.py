@@ -1,7 +1,5 @@
 """The serial and local backends: tasks on threads of this process."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -9,7 +7,7 @@ from contextlib import suppress
 from functools import cache, partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from framemr.backends.backend import Backend, Blocks, Reduce, Retrying
 from framemr.backends.processes import pool
@@ -18,8 +16,6 @@ from framemr.settings import Settings
 from framemr.shuffle.blocks import Block
 from framemr.shuffle.exchange import by_reference
 from framemr.shuffle.plan import Share, census_of
-
-T = TypeVar("T")
 
 _GRACE_SECONDS = 1.0
 
@@ -32,7 +28,7 @@ class LocalBackend(Backend):
         self.executor = "threads" if serial else settings.executor
         self.memory = settings.memory_limit or machine_memory() // 2
 
-    def run(self, watch: Watch, work: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]:
+    def run[T](self, watch: Watch, work: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]:
         attempt = Retrying(work, self.settings.retries, watch)
         threads = _Threads(min(self.workers, len(tasks)))
         try:
@@ -50,14 +46,14 @@ class LocalBackend(Backend):
         finally:
             threads.close()
 
-    def map(
+    def map[T](
         self, watch: Watch, work: Callable[[Any], tuple[T, list[Block]]], tasks: Sequence[Any]
     ) -> tuple[list[T], Blocks]:
         results = self.run(watch, work, tasks)
         census = census_of(block for _, blocks in results for block in blocks)
         return [receipt for receipt, _ in results], Blocks(census, [own for _, own in results])
 
-    def reduce(
+    def reduce[T](
         self, watch: Watch, work: Reduce[T], blocks: Blocks, shares: Sequence[Share]
     ) -> list[T]:
         tasks = zip(shares, by_reference(shares, blocks.by_task), strict=True)

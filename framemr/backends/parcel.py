@@ -1,23 +1,18 @@
 """A user's function with all that it captured, ready to be copied."""
 
-from __future__ import annotations
-
 import inspect
 import io
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-import cloudpickle
-
-from framemr.backends.user_code import CodePickler
-
-T = TypeVar("T")
+from framemr.backends.deferred import has_unreachable_name
+from framemr.backends.user_code import CodePickler, dumps
 
 
-class Parcel(Generic[T]):
+class Parcel[T]:
     """Each thread that opens it gets its own copy, so that captured values are never shared."""
 
     def __init__(self, content: T) -> None:
@@ -47,7 +42,8 @@ class _LocalPickler(CodePickler):
         self._kept = kept
 
     def reducer_override(self, obj: Any) -> Any:
-        if obj is not _Kept and isinstance(obj, type | ModuleType | CodeType):
+        is_definition = isinstance(obj, type | ModuleType | CodeType) or has_unreachable_name(obj)
+        if is_definition and obj is not _Kept:
             self._kept.append(obj)
             return _Kept, (len(self._kept) - 1,)
         return super().reducer_override(obj)
@@ -85,7 +81,7 @@ def cannot_travel(function: Any, role: str, error: Exception) -> TypeError:
 
 def _pickles(value: Any) -> bool:
     try:
-        cloudpickle.dumps(value)
+        dumps(value)
     except Exception:
         return False
     return True

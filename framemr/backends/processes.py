@@ -4,8 +4,6 @@ Tasks stay on threads of the caller, where Arrow reads, shuffles and writes with
 chunk and its results cross to a process and back.
 """
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import signal

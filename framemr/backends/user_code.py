@@ -1,7 +1,5 @@
 """Telling the user's own modules from installed ones, and pickling them as they are now."""
 
-from __future__ import annotations
-
 import io
 import marshal
 import os
@@ -11,11 +9,14 @@ import site
 import sys
 import sysconfig
 import threading
+from contextlib import suppress
 from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+
+from framemr.backends import deferred
 
 _OWN_PACKAGES = ("framemr", "io_formats")
 _registry_lock = threading.Lock()
@@ -73,11 +74,14 @@ class CodePickler(cloudpickle.Pickler):
             return pkgutil.resolve_name, (name,)
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)
-        reduced = super().reducer_override(obj)
-        if reduced is NotImplemented or not isinstance(obj, FunctionType):
-            return reduced
-        names = queried_names(obj.__code__) & obj.__globals__.keys()
-        return super().reducer_override(_using_globals(obj, names)) if names else reduced
+        if not isinstance(obj, FunctionType):
+            return deferred.reduced(obj) or super().reducer_override(obj)
+        # An annotation may fail when cloudpickle reads it. Any other error comes again below.
+        with suppress(Exception):
+            reduced = super().reducer_override(obj)
+            if reduced is NotImplemented or not _queried_globals(obj):
+                return reduced
+        return super().reducer_override(_fit_to_travel(obj))
 
 
 def shared_generator(obj: object) -> str | None:
@@ -99,14 +103,19 @@ def queried_names(code: CodeType) -> set[str]:
     return names
 
 
-def _using_globals(function: FunctionType, names: set[str]) -> FunctionType:
-    """A copy with an inner function that is never called, but loads these."""
-    user = compile(f"lambda: [{', '.join(sorted(names))}]", "", "eval")
+def _queried_globals(function: FunctionType) -> list[str]:
+    return sorted(queried_names(function.__code__) & function.__globals__.keys())
+
+
+def _fit_to_travel(function: FunctionType) -> FunctionType:
+    """A copy with readable annotations, and an inner function that loads the queried globals."""
+    user = compile(f"lambda: [{', '.join(_queried_globals(function))}]", "", "eval")
     code = function.__code__.replace(co_consts=(*function.__code__.co_consts, user))
     copy = FunctionType(
         code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
     )
     copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__annotations__ = deferred.annotations_of(function)
     vars(copy).update(vars(function))
     return copy
 

@@ -1,7 +1,5 @@
 """From a map task's results to what enters the shuffle: gathered, checked and combined."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A job, as a frozen description."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 

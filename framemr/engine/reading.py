@@ -1,11 +1,9 @@
 """Cutting inputs into tasks, and running a stage until the guesses about its inputs hold."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from framemr.backends.backend import Backend
 from framemr.backends.failure import FunctionFailed
@@ -14,8 +12,6 @@ from framemr.reporting.progress import Progress, Watch
 from framemr.shuffle.budget import Budget
 from framemr.steps.step import masked_columns
 from io_formats.errors import LateNulls, WrongGuess
-
-T = TypeVar("T")
 
 logger = logging.getLogger("framemr")
 
@@ -79,7 +75,7 @@ def pieces_of(source: int, tasks: Sequence[ReadTask]) -> list[Piece]:
     return [piece for task in tasks if task.source == source for piece in task.pieces]
 
 
-def until_guesses_hold(
+def until_guesses_hold[T](
     stage: Callable[[Sequence[Input], list[ReadTask]], T],
     inputs: Sequence[Input],
     backend: Backend,

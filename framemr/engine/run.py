@@ -1,7 +1,5 @@
 """A job from start to commit."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack

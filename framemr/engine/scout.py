@@ -1,10 +1,8 @@
 """A look at a job's inputs before its map stage, for jobs whose steps depend on the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,8 +13,6 @@ from framemr.reporting.progress import Progress, Watch
 from framemr.shuffle.budget import Budget
 from framemr.tables.layout import Layout
 from io_formats import Report
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class Scout:
         for piece in pieces_of(source, self.tasks):
             yield from self.inputs[source].read(piece, Report(), batch_bytes)
 
-    def look(
+    def look[T](
         self, name: str, function: Callable[[Piece, Iterator[pa.Table]], T], values: Collection[str]
     ) -> list[T]:
         """A stage that calls `function` on the keys and these values of each split of the input."""

@@ -1,7 +1,5 @@
 """A job's stages: planning each, running it on the backend, and collecting its receipts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field

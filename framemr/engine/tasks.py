@@ -1,7 +1,5 @@
 """What map and reduce tasks do. Each can run twice without harm, and returns a receipt."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass

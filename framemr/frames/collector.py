@@ -1,7 +1,5 @@
 """The small results of many per-key calls, gathered into a few tables."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field

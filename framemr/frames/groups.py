@@ -1,7 +1,5 @@
 """The groups of a vectorized call."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

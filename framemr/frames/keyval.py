@@ -1,7 +1,5 @@
 """`keyval`: keys and values that match row by row, or an error."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

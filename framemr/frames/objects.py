@@ -72,7 +72,7 @@ def _typed(cells: Sequence[Any] | np.ndarray, kinds: set[type]) -> pa.Array | No
         return pa.array(cells, from_pandas=True)
     if kinds <= {list, dict, np.ndarray, dt.time}:
         array = pa.array(cells, from_pandas=True)
-        if all(map(_unchanged, cells, array.to_pylist())):
+        if all(map(_unchanged, cells, array.to_pylist(), strict=True)):
             return array
     return None
 
@@ -91,7 +91,9 @@ def _unchanged(given: Any, back: Any) -> bool:
         given = given.tolist()
     if isinstance(given, list):
         return (
-            isinstance(back, list) and len(given) == len(back) and all(map(_unchanged, given, back))
+            isinstance(back, list)
+            and len(given) == len(back)
+            and all(map(_unchanged, given, back, strict=True))
         )
     if isinstance(given, dict):
         return bool(back and given.keys() <= back.keys()) and all(

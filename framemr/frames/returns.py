@@ -1,7 +1,5 @@
 """What a function may return, and what each kind of result means."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Whatever a user gives as keys or as values, as one side of a pair."""
 
-from __future__ import annotations
-
 import datetime as dt
 import inspect
 import re
@@ -10,7 +8,7 @@ from collections.abc import Iterator, KeysView, Mapping, Sequence, Set, ValuesVi
 from copy import deepcopy
 from enum import Enum
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -24,7 +22,7 @@ from framemr.tables.layout import same_values
 
 Row = dict[str, Any]
 """Scalars by column name. It costs nothing to build, and is repeated to any length."""
-Side: TypeAlias = Row | pd.DataFrame
+type Side = Row | pd.DataFrame
 
 SCALARS = (
     *(str, int, float, type(None), np.generic, bytes, Number, Enum, UUID),

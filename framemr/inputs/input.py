@@ -1,7 +1,5 @@
 """All that one map reads: scans of files and tables, whose columns have one type throughout."""
 
-from __future__ import annotations
-
 import dataclasses
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A table in memory, read like a file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any

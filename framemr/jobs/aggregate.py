@@ -1,7 +1,5 @@
 """`aggregate`: a reduce that brings its own combiner and never builds a frame."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,13 +1,11 @@
 """The arguments that all jobs share, turned into a job's description."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
 from itertools import permutations
-from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 import pyarrow as pa
@@ -26,8 +24,6 @@ from framemr.steps.step import Identity, Map, Reducer
 from io_formats import InputFormat, OutputFormat
 from io_formats.errors import nearest
 
-P = ParamSpec("P")
-T = TypeVar("T")
 Path = str | os.PathLike[str]
 OutputFormats = str | OutputFormat | Mapping[str, str | OutputFormat] | None
 
@@ -43,7 +39,7 @@ class Common(TypedDict, total=False):
     checkpoint: Path | None
 
 
-def explains_arguments(function: Callable[P, T]) -> Callable[P, T]:
+def explains_arguments[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Answers an unknown argument with the one that was probably meant."""
     known = inspect.signature(function).parameters
 

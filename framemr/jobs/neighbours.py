@@ -1,7 +1,5 @@
 """Tables of Dask, Polars, DuckDB and their kin as input, streamed into a temporary dataset."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`to_dfs` and `from_dfs`: between memory and datasets."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Progress on stderr: a bar in a terminal or notebook, a few plain lines in a log."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import time

@@ -1,7 +1,5 @@
 """The figures of a finished job, as data and as a summary with advice."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any

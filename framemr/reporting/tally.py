@@ -1,15 +1,11 @@
 """What a task counts as it goes. Only the tally of the attempt that counts reaches the stats."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 LARGEST_GROUPS = 3
 
@@ -48,7 +44,7 @@ class Tally:
         finally:
             self.seconds.update({activity: time.perf_counter() - start})
 
-    def timed(self, activity: str, items: Iterable[T]) -> Iterator[T]:
+    def timed[T](self, activity: str, items: Iterable[T]) -> Iterator[T]:
         """The items, with the time that it takes to make them counted."""
         iterator = iter(items)
         end: Any = object()

@@ -1,7 +1,5 @@
 """A reduce task's rows, a few buckets at a time, so that each batch holds whole groups and fits."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

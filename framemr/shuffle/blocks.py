@@ -1,7 +1,5 @@
 """Blocks: rows of one map task in the order of their buckets, in memory or on disk."""
 
-from __future__ import annotations
-
 import os
 import uuid
 import weakref

@@ -4,8 +4,6 @@ Dask groups block rows: one for each pair of map task and reduce task. It never 
 for it would drop null keys, hash 1 and 1.0 apart and call functions on invented rows.
 """
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Which buckets go to which reduce task, decided once the maps have told their sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise

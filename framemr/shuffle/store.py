@@ -1,7 +1,5 @@
 """Where blocks wait for their reducers: in memory while there is room, then on disk."""
 
-from __future__ import annotations
-
 import threading
 import weakref
 from typing import Any

@@ -1,7 +1,5 @@
 """Making a step's calls: in the task's own thread, or in worker processes once they prove slow."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time

@@ -1,9 +1,8 @@
 """Users' pandas functions as steps. Only here do rows become frames."""
 
-from __future__ import annotations
-
 import dis
 import inspect
+from annotationlib import Format
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -51,7 +50,8 @@ def check_function(function: Any, role: str, arguments: Sequence[str] = ("k", "v
     if not callable(function):
         raise TypeError(f"{role} must be a function, {wanted}, not a {type(function).__name__}.")
     try:
-        signature = inspect.signature(function)
+        # As text, for annotations may name what only a type checker imports.
+        signature = inspect.signature(function, annotation_format=Format.STRING)
     except ValueError:
         return
     try:

@@ -4,8 +4,6 @@ Whether a function holds the GIL does not matter. If it is slow for the bytes th
 trip costs little and gives it all cores; if it is fast, Arrow's work on other threads hides it.
 """
 
-from __future__ import annotations
-
 from framemr.backends.processes import may_start_processes, pool
 from framemr.steps.step import Step
 

@@ -1,7 +1,5 @@
 """The contract of a map or a reducer: from chunks of Arrow rows to tables of keys and values."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which files a commit adds, replaces and removes."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass

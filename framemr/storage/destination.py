@@ -1,7 +1,5 @@
 """One output of one job, from the first check of its mode to the commit."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from collections.abc import Mapping, Sequence

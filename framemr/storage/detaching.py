@@ -1,7 +1,5 @@
 """Making a partition of a native output stand alone, so that it can be moved or deleted."""
 
-from __future__ import annotations
-
 import posixpath
 from typing import Any
 

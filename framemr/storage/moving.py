@@ -1,7 +1,5 @@
 """Moving and deleting a file or folder, under the lock and the commit that jobs use."""
 
-from __future__ import annotations
-
 import errno
 import os
 import posixpath

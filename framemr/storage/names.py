@@ -4,8 +4,6 @@ A part's name is used by one commit only. So a commit can put new parts beside o
 reader that listed the old ones can never be handed a new one in their place.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 import secrets

@@ -1,7 +1,5 @@
 """Listing an input so that it is one whole state of any output in it."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re
@@ -77,7 +75,7 @@ def _root(store: Store, path: str) -> str:
 def _stamp(store: Store, success: str) -> float | None:
     try:
         return store.modified(success)
-    except (OSError, NotImplementedError):
+    except OSError, NotImplementedError:
         return None
 
 

@@ -4,8 +4,6 @@ All those of one process under one `temp_dir` lie in one folder, with a claim th
 whether the process still lives. So a thousand temporary datasets need one lock between them.
 """
 
-from __future__ import annotations
-
 import os
 import posixpath
 import tempfile
@@ -84,7 +82,7 @@ class _Home:
         self.store.make_folder(self.path, private=True)
         try:
             self.claim = Claim(self.store, f"{self.path}/claim.")
-        except (FileNotFoundError, FileExistsError):
+        except FileNotFoundError, FileExistsError:
             return False
         # Claiming makes a folder that was swept away again, but open to all.
         if is_there := self.is_there():

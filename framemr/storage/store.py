@@ -3,8 +3,6 @@
 Paths are literal: fsspec's `rm`, `cat` and `copy` would take `[1]` in a name for a pattern.
 """
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os
@@ -15,14 +13,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal
 
 from io_formats.files import describe, is_local, is_web, locate, redacted
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
-Item = TypeVar("Item")
 Kind = Literal["file", "folder"]
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -54,7 +51,7 @@ def is_anothers(store: Store, path: str) -> bool:
     return os.path.islink(path) or os.stat(path).st_uid != os.geteuid()
 
 
-def in_threads(function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
+def in_threads[Item](function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
     """For calls that wait on a disk or a server. None is still running when this returns."""
     # Temporary datasets are removed at exit, when no pool takes work any more.
     if len(items := list(items)) < 3 or not threading.main_thread().is_alive():
@@ -82,7 +79,7 @@ class Store:
         """The one path of something that links give several."""
         return path
 
-    def each(self, function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
+    def each[Item](self, function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
         return in_threads(function, items)
 
     def kind(self, path: str) -> Kind | None:
@@ -270,7 +267,7 @@ class LocalStore(Store):
     def real(self, path: str) -> str:
         return os.path.realpath(path).replace(os.sep, "/")
 
-    def each(self, function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
+    def each[Item](self, function: Callable[[Item], Any], items: Iterable[Item]) -> list[Any]:
         return list(map(function, items))
 
     def kind(self, path: str) -> Kind | None:

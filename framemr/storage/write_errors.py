@@ -1,7 +1,5 @@
 """The errors of a disk or a server, told so that they name the output."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections.abc import Iterator

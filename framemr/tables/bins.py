@@ -4,8 +4,6 @@ Arrow can neither compute on nor read back a dictionary of such labels. So each 
 label's text, which is what a flat file should show, and the type holds the labels.
 """
 
-from __future__ import annotations
-
 import base64
 
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """Finding groups and putting rows in order, by way of one integer code per row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -60,7 +58,7 @@ class Codes(NamedTuple):
 
 
 def key_codes(keys: pa.Table) -> Codes:
-    first, *others = map(_equality_codes, keys.columns, keys.column_names)
+    first, *others = map(_equality_codes, keys.columns, keys.column_names, strict=True)
     for codes in others:
         first = first.then(codes)
     return first

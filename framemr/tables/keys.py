@@ -5,8 +5,6 @@ Keys are equal by value: -0.0 is 0.0, NaN is null, and a category is its label. 
 are united, so it is the same for one value in any type.
 """
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Mapping
 from decimal import Decimal

@@ -4,8 +4,6 @@ The schema's metadata lists the key columns. A key that equals the value column 
 column, so it travels once. Any other key has a column of its own, in front of the values.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -132,14 +130,14 @@ def same_values(a: pa.ChunkedArray, b: pa.ChunkedArray) -> bool:
         return bool(without_nan(a).equals(without_nan(b)))
     if a.type == PICKLED:
         # Equal objects can have different pickles.
-        return all(map(_same_object, unpickle_cells(a), unpickle_cells(b)))
+        return all(map(_same_object, unpickle_cells(a), unpickle_cells(b), strict=True))
     return False
 
 
 def _same_object(a: object, b: object) -> bool:
     try:
         return bool(a == b)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

@@ -4,8 +4,6 @@ A combiner leaves its partial results in columns of their own, which are null in
 Each state takes a row's partial result if it has one, and else what its plain value amounts to.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 

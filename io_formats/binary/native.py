@@ -1,7 +1,5 @@
 """The native format: Arrow IPC parts that keep every type, with checksums and a manifest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The manifest of a native folder, by which a missing, replaced or stray part is noticed."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -28,7 +26,7 @@ def load(manifest: File) -> dict[str, Any]:
     try:
         content = json.loads(manifest.read_range(0, manifest.size))
         version, parts = content["version"], dict(content["parts"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise damaged(manifest, "it is not the JSON of a manifest") from None
     refuse_newer(version, manifest)
     return parts

@@ -3,8 +3,6 @@
 No byte is parsed before it is verified. docs/native-format.md gives the layout.
 """
 
-from __future__ import annotations
-
 import io
 import itertools
 import json

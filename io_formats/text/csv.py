@@ -1,7 +1,5 @@
 """Comma-separated values and their kin: `csv`, `excel_csv` and `hive_text`."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """JSON: lines of objects or of arrays, or one array."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -56,6 +56,49 @@ def test_a_query_finds_a_global(backend):
     assert column(fm.mapreduce(ROWS, map=lambda k, v: v.query("n >= @LEAST")), "n") == [10, 11]
 
 
+ANNOTATED = """
+    from dataclasses import dataclass
+    from typing import TYPE_CHECKING, NamedTuple
+    if TYPE_CHECKING:
+        from pandas import DataFrame
+    type Rows = DataFrame | list[Rows]
+    @dataclass
+    class Rule[T]:
+        factor: T
+        examples: DataFrame | None = None
+    class Offset(NamedTuple):
+        n: int
+    def scaled[T](v: Rows, factor: T) -> Rows:
+        return v * factor
+    def double(k: DataFrame | None, v: DataFrame) -> DataFrame:
+        return scaled(v, Rule(2).factor) + Offset(0).n
+"""
+LAZY = """
+    lazy import fractions
+    lazy from math import floor
+    UNSET = sentinel("UNSET")
+    def double(k, v, factor=UNSET):
+        return v * (floor(fractions.Fraction(5, 2)) if factor is UNSET else 3)
+"""
+NEEDS_3_15 = pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")
+
+
+@pytest.mark.parametrize(
+    "code", [ANNOTATED, pytest.param(LAZY, marks=NEEDS_3_15)], ids=["annotated", "lazy"]
+)
+def test_what_python_evaluates_late_travels_and_is_checkpointed(code, start_script):
+    script = start_script(f"""{code}
+    import logging, sys, pandas as pd, framemr as fm
+    logging.getLogger("framemr").addHandler(logging.StreamHandler(sys.stdout))
+    for backend, executor in ("local", "threads"), ("local", "processes"), ("distributed", None):
+        with fm.options(backend=backend, executor=executor):
+            result = fm.mapreduce(pd.DataFrame({{"n": [1, 2]}}), map=double, checkpoint="saved")
+        print(result.to_pandas()["n"].tolist())
+    """)
+    printed, errors = script.communicate()
+    assert printed.splitlines() == ["[2, 4]"] * 3, errors
+
+
 @pytest.mark.parametrize("settings", ["executor='processes'", "backend='distributed'"])
 def test_a_script_needs_no_guard_and_leaves_nothing(settings, start_script, tmp_path):
     script = start_script(f"""

@@ -89,7 +89,9 @@ def their_read(tool, format, path, by):
             frames = [part.compute() for part in parts]
         case "polars", "csv":
             frames = [pl.read_csv(file, try_parse_dates=True).to_pandas() for file in files]
-    return from_pandas(pd.concat(map(with_folder_values, frames, files, [by] * len(files))))
+    return from_pandas(
+        pd.concat(map(with_folder_values, frames, files, [by] * len(files), strict=True))
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -1,7 +1,5 @@
 """From the `backend` setting to a Dask client, starting a cluster on this machine if need be."""
 
-from __future__ import annotations
-
 import importlib.util
 import logging
 import multiprocessing

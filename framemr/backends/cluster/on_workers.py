@@ -1,7 +1,5 @@
 """What runs on a cluster's workers. Tasks return failures, so Dask neither logs nor alters them."""
 
-from __future__ import annotations
-
 import asyncio
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Finding out before any work whether the workers have what a job needs."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Collection, Sequence
 from types import FunctionType, ModuleType

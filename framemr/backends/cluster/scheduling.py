@@ -1,12 +1,10 @@
 """Stages as Dask futures. Rows move between workers and storage; the driver sees only receipts."""
 
-from __future__ import annotations
-
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 from distributed import Future, KilledWorker, as_completed
@@ -24,8 +22,6 @@ from framemr.settings import Settings
 from framemr.shuffle.blocks import Block
 from framemr.shuffle.exchange import between_workers, partition_labels
 from framemr.shuffle.plan import Share
-
-T = TypeVar("T")
 
 _MB = 2**20
 _WAIT_FOR_A_WORKER_SECONDS = 60
@@ -68,13 +64,13 @@ class ClusterBackend(Backend):
             reach.check_modules(self._client, steps)
             reach.check_places(self._client, places)
 
-    def run(self, watch: Watch, work: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]:
+    def run[T](self, watch: Watch, work: Callable[[Any], T], tasks: Sequence[Any]) -> list[T]:
         with self._stage(watch, work) as (stage, futures):
             futures += self._submit(on_workers.run_task, watch.name, stage, tasks)
             results = dict(_completed(self._client, futures))
         return [results[number] for number in range(len(tasks))]
 
-    def map(
+    def map[T](
         self, watch: Watch, work: Callable[[Any], tuple[T, list[Block]]], tasks: Sequence[Any]
     ) -> tuple[list[T], Blocks]:
         receipts: list[Any] = [None] * len(tasks)
@@ -90,7 +86,7 @@ class ClusterBackend(Backend):
                 census = census + counted
         return receipts, Blocks(census, list(zip(maps, digests, strict=True)))
 
-    def reduce(
+    def reduce[T](
         self, watch: Watch, work: Reduce[T], blocks: Blocks, shares: Sequence[Share]
     ) -> list[T]:
         results: dict[int, T] = {}

@@ -5,8 +5,6 @@ a reduce leaves the map beside it unchanged. Installed code counts by its name a
 cannot be pickled raises an error; equal things may hash apart, which only costs a redo.
 """
 
-from __future__ import annotations
-
 import dis
 import importlib
 import importlib.util
@@ -24,6 +22,7 @@ import cloudpickle
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
+from framemr.backends import deferred
 from framemr.backends.user_code import is_users, is_users_file, queried_names, shared_generator
 from framemr.dataset import Dataset, location_of
 from framemr.inputs.memory import Slice
@@ -39,7 +38,9 @@ _ALWAYS_USED = ("framemr", "numpy", "pandas", "pyarrow")
 _NOT_CONTENT = frozenset(
     {"__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__", "__doc__"}
     | {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
-    | {"__warningregistry__", "__annotations__", "__dataclass_fields__", "__dataclass_params__"}
+    | {"__warningregistry__", "__dataclass_fields__", "__dataclass_params__"}
+    | {"__annotations__", "__annotations_cache__", "__conditional_annotations__"}
+    | {"__annotate__", "__annotate_func__", "__classdictcell__"}
 )
 
 
@@ -63,6 +64,8 @@ class _Describer(cloudpickle.Pickler):
         self._seen = seen
 
     def persistent_id(self, obj: Any) -> Any:
+        if isinstance(obj, deferred.LAZY_IMPORT):
+            return "lazy", obj.resolve()
         if isinstance(obj, FunctionType | type | ModuleType):
             if id(obj) in self._seen:
                 return f"as number {self._seen[id(obj)][0]}"
@@ -168,7 +171,7 @@ def _imported(code: CodeType, package: str | None, found: set[str]) -> Iterator[
         for name in [*parents, *(f"{parents[-1]}.{member}" for member in members.argval or ())]:
             try:
                 spec = importlib.util.find_spec(name)
-            except (ImportError, ValueError):
+            except ImportError, ValueError:
                 continue
             if spec and spec.origin and not is_users_file(name, spec.origin):
                 break

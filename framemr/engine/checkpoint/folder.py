@@ -1,7 +1,5 @@
 """A job's part of the checkpoint folder: a folder for each stage, named after all it depends on."""
 
-from __future__ import annotations
-
 import logging
 from contextlib import suppress
 from dataclasses import replace

@@ -4,8 +4,6 @@ The file is a series of pickles, one for each result and a last one for what the
 then a checksum. Each attempt has a file of its own, and one that a crash cut short fails the check.
 """
 
-from __future__ import annotations
-
 import pickle
 import uuid
 from collections import defaultdict

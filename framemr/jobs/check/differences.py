@@ -1,7 +1,5 @@
 """How two results differ, in any row order and apart from the rounding of floats."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Set

@@ -1,7 +1,5 @@
 """The rows that a job is tried on."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any

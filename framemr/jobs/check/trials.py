@@ -1,7 +1,5 @@
 """Running a job in several ways that must agree. Each differs from the first in one respect."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A join with no shuffle: every map task looks its rows up in the whole of a small side."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any

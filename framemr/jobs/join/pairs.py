@@ -1,7 +1,5 @@
 """The rows of the default join, made a window at a time, so that a key may have any number."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise

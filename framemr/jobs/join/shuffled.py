@@ -1,7 +1,5 @@
 """The reducers of a join whose sides both go through the shuffle."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any

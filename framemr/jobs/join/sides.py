@@ -1,7 +1,5 @@
 """One side of a join: how its rows get their keys, and what the join notes on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Between Arrow's columns and plain Python values, with no frame in between."""
 
-from __future__ import annotations
-
 from collections import defaultdict, namedtuple
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache

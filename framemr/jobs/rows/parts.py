@@ -1,7 +1,5 @@
 """`scatter` and `gather`: the same rows in the same order, in another number of parts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

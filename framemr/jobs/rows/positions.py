@@ -1,7 +1,5 @@
 """Where rows stand in the input, and the ranges that take them to their place in the output."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ Row numbers are drawn, so neither the way the input is cut nor what its rows hol
 They are drawn for one stretch of rows at a time, so a sample may be larger than memory.
 """
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -5,8 +5,6 @@ are decided by a row's place in the input, so the sort is stable and any number 
 cut too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

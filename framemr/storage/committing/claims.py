@@ -5,8 +5,6 @@ Elsewhere the process writes it anew every few seconds, and its name tells who t
 the same machine need not wait for it to lapse.
 """
 
-from __future__ import annotations
-
 import os
 import posixpath
 import socket

@@ -8,8 +8,6 @@
 Every step can be done twice. A change that is a single rename needs no journal.
 """
 
-from __future__ import annotations
-
 import json
 import posixpath
 from dataclasses import asdict, dataclass, field

@@ -1,7 +1,5 @@
 """One job's hold on one output: the lock, the stage, and the safest commit that its store has."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from contextlib import ExitStack, suppress

@@ -6,8 +6,6 @@ meet a staged file. Where nothing can be put beside it, as with a bucket or a mo
 slot of its own, whose name starts with those of the slots of the folders above it.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import posixpath
@@ -51,7 +49,7 @@ def entries(store: Store, workspace: str) -> list[str]:
     try:
         names = store.names(workspace)
         return [] if names and _is_strangers(store, workspace) else names
-    except (PermissionError, FileNotFoundError):
+    except PermissionError, FileNotFoundError:
         return []
 
 

@@ -1,7 +1,5 @@
 """The format, partitioning and columns of an output, which appended rows must share."""
 
-from __future__ import annotations
-
 import dataclasses
 import posixpath
 from collections.abc import Sequence

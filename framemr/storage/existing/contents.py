@@ -1,7 +1,5 @@
 """The files that an output holds before a job, and which of them a job may delete."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Collection

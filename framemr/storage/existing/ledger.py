@@ -4,8 +4,6 @@ Some tools refuse a folder that holds a file of another kind unless it is empty.
 in the names of empty files: for each input a hash of its path, and one of its size and version.
 """
 
-from __future__ import annotations
-
 import base64
 import os
 import posixpath

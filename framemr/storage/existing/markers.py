@@ -1,7 +1,5 @@
 """What an append must know of a folder's format, in the names of empty files."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from collections.abc import Sequence

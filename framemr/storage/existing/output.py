@@ -1,7 +1,5 @@
 """An output as a job finds it, and what the job's mode allows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from framemr.storage.committing.workspace import hidden_beside

@@ -1,7 +1,5 @@
 """Small tables gathered into large ones, so that files get large blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import pyarrow as pa

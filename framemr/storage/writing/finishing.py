@@ -1,7 +1,5 @@
 """From what tasks wrote to parts that all have one schema and the output's format."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Casting rows to a schema that was given, or to that of the output they are appended to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -102,7 +100,7 @@ def _could_join(values: pa.ChunkedArray, inferred: pa.DataType) -> bool:
         return True
     try:
         values.cast(pa.large_string()).cast(pa.float64() if is_number(inferred) else inferred)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return False
     return True
 

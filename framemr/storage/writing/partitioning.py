@@ -5,8 +5,6 @@ runs are encoded together. So one file is open at a time, and a small partition 
 many tasks had rows for it.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Staged files, called pieces until the commit names them as parts: writing and reading them."""
 
-from __future__ import annotations
-
 import posixpath
 import secrets
 import sys

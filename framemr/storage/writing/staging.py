@@ -1,7 +1,5 @@
 """What a task writes its rows with."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any

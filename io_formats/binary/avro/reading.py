@@ -1,7 +1,5 @@
 """Reading Avro. A file is a header, then blocks; each of these ends with the file's own marker."""
 
-from __future__ import annotations
-
 import base64
 import io
 import itertools

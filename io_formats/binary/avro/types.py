@@ -1,7 +1,5 @@
 """Avro's schemas as Arrow's, and back."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """Writing Avro."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The columns of a Parquet file, worked out once for all files that have the same."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

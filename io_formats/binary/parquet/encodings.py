@@ -5,8 +5,6 @@ hardly repeat, that is most of the work, and makes the file larger. For many int
 timestamps, differences are both smaller and quicker. Every common reader knows all three encodings.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

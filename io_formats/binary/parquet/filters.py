@@ -1,7 +1,5 @@
 """Row filters, and the files and row groups that they rule out unread."""
 
-from __future__ import annotations
-
 import datetime as dt
 import operator
 import re

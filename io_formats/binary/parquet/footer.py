@@ -1,7 +1,5 @@
 """What a Parquet file says about itself."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import shutil
@@ -148,7 +146,7 @@ class Footer:
 def _pandas_indexes(properties: dict[bytes, bytes]) -> list[Any]:
     try:
         return list(json.loads(properties[b"pandas"])["index_columns"])
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return []  # pandas did not write it.
 
 

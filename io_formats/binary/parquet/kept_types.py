@@ -4,8 +4,6 @@ They are stored as the nearest type that it has. A table without rows in the foo
 tells what they were; other tools pass over it.
 """
 
-from __future__ import annotations
-
 import base64
 
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """The readings that come into question for a column, given the options."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 

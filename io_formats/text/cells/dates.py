@@ -1,7 +1,5 @@
 """Dates and instants. Every spelling is rewritten as ISO 8601, which Arrow checks and parses."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from datetime import datetime

@@ -1,7 +1,5 @@
 """From the evidence of all files to one type for a column, and one reading in each file."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

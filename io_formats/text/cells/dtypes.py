@@ -3,14 +3,12 @@
 import datetime
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from io_formats.errors import SchemaError, nearest
 from io_formats.schema import unite_names
-
-T = TypeVar("T")
 
 _ALIASES = {
     "str": pa.string(),
@@ -66,7 +64,7 @@ def is_spelt_by_pandas(type_: pa.DataType) -> bool:
     return getattr(type_, "extension_name", "").startswith("pandas.")
 
 
-def by_column(option: Mapping[str, T] | T | None, names: tuple[str, ...]) -> dict[str, T]:
+def by_column[T](option: Mapping[str, T] | T | None, names: tuple[str, ...]) -> dict[str, T]:
     """An option for all columns or for some, under the names that one file gives them."""
     if option is None:
         return {}

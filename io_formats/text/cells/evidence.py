@@ -1,7 +1,5 @@
 """What the cells of one column say about its type. Evidence from consecutive blocks adds up."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Numbers, with a decimal point or comma and with or without marks between thousands."""
 
-from __future__ import annotations
-
 import decimal as decimals
 import re
 from dataclasses import dataclass

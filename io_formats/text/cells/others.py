@@ -1,7 +1,5 @@
 """Booleans, and the types that are read only when the user names them."""
 
-from __future__ import annotations
-
 import base64
 import re
 from dataclasses import dataclass

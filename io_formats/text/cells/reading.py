@@ -1,7 +1,5 @@
 """A reading is one way to take text cells as values of one type."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Arrow's parser is fast but lenient: after a stray quote it would silently run ro
 block reaches it only when its quotes are shown to be regular, or after it was mended here.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From what was found in the files to one type for each column, and its reading in each file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """One block as a table of text cells, without its bad lines and blank rows."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Iterator, Sequence
 from functools import cached_property

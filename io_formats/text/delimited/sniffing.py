@@ -1,7 +1,5 @@
 """A file's separator, title and header, from its first records."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence

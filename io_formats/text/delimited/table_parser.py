@@ -1,7 +1,5 @@
 """From blocks of separated fields to typed rows, or to the evidence for their types."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

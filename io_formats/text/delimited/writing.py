@@ -1,7 +1,5 @@
 """Rows as separated fields."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

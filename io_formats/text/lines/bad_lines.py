@@ -1,7 +1,5 @@
 """Lines that cannot be rows: the error that names one, and the file that receives them all."""
 
-from __future__ import annotations
-
 import csv
 import json
 import os

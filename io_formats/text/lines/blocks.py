@@ -1,7 +1,5 @@
 """A file, or a byte range of it, as blocks of whole lines in UTF-8."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """From a file's bytes to UTF-8."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Iterable, Iterator

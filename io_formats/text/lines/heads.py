@@ -1,7 +1,5 @@
 """The layout of each file of an input, from as few bytes as will tell it."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The course of reading that all text formats share: guess from samples, check, survey, revise."""
 
-from __future__ import annotations
-
 import os
 from abc import abstractmethod
 from collections import Counter

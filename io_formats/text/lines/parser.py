@@ -1,7 +1,5 @@
 """What differs between text formats: how a file is laid out, and how its blocks become rows."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

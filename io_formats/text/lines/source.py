@@ -1,7 +1,5 @@
 """One text file with its layout: where to cut it, and the walk through one piece of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """What writers of text share: slices of bounded size, and the suffix for a compression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Arrow arrays of a given type from JSON values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain

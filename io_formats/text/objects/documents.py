@@ -1,7 +1,5 @@
 """JSON that is not one value a line, rewritten as that: one array, or objects over many lines."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain
 

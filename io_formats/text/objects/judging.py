@@ -1,7 +1,5 @@
 """From what was found in JSON files to one type for each column."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

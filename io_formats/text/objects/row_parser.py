@@ -4,8 +4,6 @@ Arrow parses a block whose types are known. Python parses any other: it is exact
 bad lines. Arrow never infers, since it rounds long integers and takes text for timestamps.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -157,7 +155,7 @@ class RowParser(Parser):
             )
             if b"\\" in data and (b"\\ud" in data or b"\\uD" in data):
                 table.validate(full=True)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             return None
         if not _is_one_object_a_line(
             data, len(table), count_lines(data) if block.written else lines
@@ -216,7 +214,7 @@ def _is_exact(array: pa.Array, type_: pa.DataType) -> bool:
     if types.is_list(type_):
         return _is_exact(array.flatten(), type_.value_type)
     if types.is_struct(type_):
-        return all(map(_is_exact, array.flatten(), (member.type for member in type_)))
+        return all(map(_is_exact, array.flatten(), (member.type for member in type_), strict=True))
     if types.is_floating(array.type) or (type_ == SMALL_INTEGER and array.type == pa.int64()):
         sizes = np.abs(array.drop_null().to_numpy().astype(float))
         return bool(sizes.max() < EXACT_IN_A_FLOAT)

@@ -1,7 +1,5 @@
 """One block of JSON lines as Python objects, without its bad lines."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Whether a JSON file is lines or one document, and what its rows are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice

@@ -1,7 +1,5 @@
 """JSON values in Python, with nothing rounded, and the one type that holds many of them."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict
