@@ -2,8 +2,8 @@
 
 import dis
 import inspect
-from annotationlib import Format
 import sys
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
