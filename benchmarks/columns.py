@@ -43,7 +43,9 @@ def text(column: Column, prefix: str) -> Column:
 
 
 def timestamps(column: Column) -> Column:
-    return changed(column, lambda seconds: np.datetime64("2020-01-01", "us") + seconds * 10**6)
+    return changed(
+        column, lambda seconds: np.datetime64("2020-01-01", "us") + seconds.astype("m8[s]")
+    )
 
 
 def with_nulls(column: Column) -> Column:

@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,9 @@ import framemr as fm
 from framemr.backends.cluster.connection import PATIENT_WITH_RESTARTS
 
 pytest_plugins = ["tests.servers"]
+
+# A shell's background job starts with Ctrl-C ignored, and would pass that on to its scripts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 LOCAL_BACKENDS = {

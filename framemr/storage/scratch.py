@@ -12,6 +12,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from framemr.storage.committing.claims import Claim, remove_if_dead
@@ -40,7 +41,7 @@ class Scratch:
         store, self._temp_dir = writable(temp_dir or tempfile.gettempdir(), storage_options)
         self.fs: AbstractFileSystem = store.fs
         self._path: str | None = None
-        self._removal: Callable[[], Any] | None = None
+        self._removal: _Removal | None = None
 
     @property
     def path(self) -> str:
@@ -49,7 +50,7 @@ class Scratch:
                 home = _home(store_of(self.fs), self._temp_dir)
                 path = f"{home.path}/{new_token()}{new_token()}"
                 home.store.make_folder(path, private=True)
-                self._removal = weakref.finalize(self, _remove, os.getpid(), home, path)
+                self._removal = _Removal(self, home.store, partial(_remove, home, path))
                 self._path = path
             return self._path
 
@@ -59,7 +60,7 @@ class Scratch:
 
     def remove(self) -> None:
         if self._removal is not None:
-            self._removal()
+            self._removal.now()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_path": self.path, "_removal": None}
@@ -73,7 +74,7 @@ class _Home:
         self.swept = float("-inf")
         while not self._settle_in(temp_dir):
             continue
-        weakref.finalize(self, _leave, os.getpid(), store, self.path, self.claim)
+        _Removal(self, store, partial(_leave, store, self.path, self.claim))
 
     def _settle_in(self, temp_dir: str) -> bool:
         """False if a sweep took the new folder for a dead process's before it was claimed."""
@@ -130,15 +131,43 @@ def _sweep_one(own: _Home, path: str) -> None:
         store.remove_if_empty(path)
 
 
-def _remove(owner: int, home: _Home, path: str) -> None:
-    if os.getpid() == owner:
+def _remove(home: _Home, path: str) -> None:
+    home.store.remove_tree(path)
+
+
+def _leave(store: Store, path: str, claim: Claim) -> None:
+    claim.release()
+    store.remove_tree(path)
+
+
+class _Removal:
+    """Runs once, in this process: when asked, or when its owner is collected."""
+
+    _one_at_a_time = threading.Lock()
+
+    def __init__(self, owner: object, store: Store, remove: Callable[[], None]) -> None:
+        self._process, self._store, self._pending = os.getpid(), store, [remove]
+        self._finalizer = weakref.finalize(owner, self._collected)
+
+    def now(self) -> None:
+        if self._finalizer.detach():
+            self._run()
+
+    def _collected(self) -> None:
+        if isinstance(self._store, LocalStore) or not threading.main_thread().is_alive():
+            self._run()
+        else:
+            # The collector may interrupt a thread that holds a lock which a server's client needs.
+            threading.Thread(target=self._run_in_turn, name="framemr-removal", daemon=False).start()
+
+    def _run_in_turn(self) -> None:
+        with self._one_at_a_time:
+            self._run()
+
+    def _run(self) -> None:
+        # Let go of the home, which lasts as long as something refers to it.
+        remove = self._pending.pop()
         # What cannot be removed now goes with the home, or with a later sweep.
         with suppress(Exception):
-            home.store.remove_tree(path)
-
-
-def _leave(owner: int, store: Store, path: str, claim: Claim) -> None:
-    if os.getpid() == owner:
-        with suppress(Exception):
-            claim.release()
-            store.remove_tree(path)
+            if os.getpid() == self._process:
+                remove()

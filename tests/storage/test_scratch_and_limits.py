@@ -1,11 +1,14 @@
 """Scratch space, and jobs under the system's limits."""
 
+import asyncio
 import gc
 import os
 import stat
 import subprocess
 import sys
+import threading
 
+import fsspec.asyn
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,18 +21,39 @@ from tests.storage.victims import die
 resource = pytest.importorskip("resource")
 
 
+def collect():
+    """Removals on a server run in the background."""
+    gc.collect()
+    while removals := [t for t in threading.enumerate() if t.name == "framemr-removal"]:
+        removals[0].join()
+
+
 def test_temporary_datasets_go_when_nothing_refers_to_them(place):
     with fm.options(temp_dir=place / "temp"):
         first, second = fm.to_dfs(frame([1])), fm.to_dfs(frame([2]))
         third = fm.mapreduce([first, second])
         assert str(third).startswith(place / "temp/")
         del first, second
-        gc.collect()
+        collect()
         assert (ids(third), len(place.parts()) - 1) == ([1, 2], 1)  # The other file is the claim.
         with pytest.raises(ZeroDivisionError):
             fm.mapreduce(third, map=lambda k, v: 1 / 0)
     del third
-    gc.collect()
+    collect()
+    assert place.files() == []
+
+
+@only_s3
+def test_a_dataset_may_be_collected_in_a_thread_that_serves_requests(place):
+    with fm.options(temp_dir=place / "temp"):
+        held = [fm.to_dfs(frame([1]))]
+
+    async def drop():
+        held.clear()
+        gc.collect()
+
+    asyncio.run_coroutine_threadsafe(drop(), fsspec.asyn.get_loop()).result()
+    collect()
     assert place.files() == []
 
 
@@ -72,7 +96,7 @@ def test_what_a_killed_process_left_is_swept_but_not_what_a_live_one_has(
         assert not victims.run(killed, place.storage_options)
         assert len(place.files()) > len(before)
         fm.to_dfs(frame([3]))
-    gc.collect()
+    collect()
     assert (place.files(), ids(alive)) == (before, [1])
 
 

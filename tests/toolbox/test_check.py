@@ -1,4 +1,3 @@
-import itertools
 import os
 import time
 
@@ -33,7 +32,7 @@ def total(k, v):
 
 
 def numbering():
-    numbers = itertools.count()
+    numbers = iter(range(10**9))
     return fm.per_record(lambda _, row: [(next(numbers), row.qty)])
 
 
