@@ -76,9 +76,9 @@ def read_files(paths: list[str], format: str) -> pd.DataFrame:
 
 
 def file_batches(source: str) -> list[list[str]]:
-    """Each file alone or, where there are many, in about 20 batches."""
+    """Each file alone or, where there are many small ones, in about 20 batches."""
     paths = files_of(source)
-    size = max(len(paths) // 20, 1)
+    size = max(len(paths) // 20, 1) if Path(paths[0]).stat().st_size < 100_000 else 1
     return [paths[start : start + size] for start in range(0, len(paths), size)]
 
 

@@ -46,7 +46,8 @@ SUITE = Suite(
     at_two_sizes(jobs),
     rows=50_000_000,
     engines=["framemr-1GB", "dask-1GB", "duckdb"],
-    repeat=1,
+    repeat=2,
+    patience=15,
     timeout=300,
     process_per_job=True,
 )

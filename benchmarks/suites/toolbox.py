@@ -165,7 +165,7 @@ def jobs(rows: int) -> list[Job]:
             compared=IN_ORDER,
         ),
         Job("sort-limit", [sales], top, compared=IN_ORDER),
-        word_count(rows // 2),
+        word_count(rows * 5),
         Job(
             "distinct",
             [pairs],
@@ -184,4 +184,5 @@ def jobs(rows: int) -> list[Job]:
     ]
 
 
-SUITE = Suite(at_two_sizes(jobs), 2_000_000, ["framemr", "dask-threads", "dask-cluster", "mrjob"])
+ENGINES = ["framemr", "dask-threads", "dask-cluster", "mrjob"]
+SUITE = Suite(at_two_sizes(jobs), 2_000_000, ENGINES, repeat=4, patience=4)

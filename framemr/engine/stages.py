@@ -156,7 +156,7 @@ class Stages:
 
     def _bucket_count(self, total_bytes: int) -> int:
         """Many more than reducers, so that they can be shared out evenly once sizes are known."""
-        by_size = min(total_bytes // self.budget.chunk, _MOST_BUCKETS)
+        by_size = min(total_bytes // self.budget.usual_bucket(total_bytes), _MOST_BUCKETS)
         reducers = self._reducer_count(total_bytes)
         return min(1 << (max(by_size, 4 * reducers, _FEWEST_BUCKETS) - 1).bit_length(), 2**16)
 

@@ -3,19 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 
 from framemr.errors import GroupTooLargeError
 from framemr.shuffle.blocks import Block, MemoryBlock
-from framemr.shuffle.budget import Budget
+from framemr.shuffle.budget import SMALL_PIECE, Budget
 from framemr.shuffle.plan import buckets_by_hash
 from framemr.shuffle.store import Store
 from framemr.tables.keys import describe_key, hash_keys
 from framemr.tables.layout import Layout, key_table
+from io_formats.binary.native_part import has_dictionary
 
 _SMALLER_BUCKETS = 64
+_FEW_PIECES = 32
+_JOINABLE_BYTES = 1 << 28
+"""Far below what one array can hold."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,14 @@ class Batcher:
 
     def _gather(self, source: int, blocks: Sequence[Block], start: int, stop: int) -> pa.Table:
         own = [block for block in blocks if block.source == source]
-        tables = [table for _, table in self._pieces(own, start, stop)]
-        return pa.concat_tables(tables) if tables else self.layouts[source].empty_table()
+        layout = self.layouts[source]
+        pieces = [block.read(start, stop) for block in own if block.rows(start, stop)]
+        if not pieces:
+            return layout.empty_table()
+        size = sum(int(block.byte_edges[stop] - block.byte_edges[start]) for block in own)
+        if len(pieces) > _FEW_PIECES and size < min(len(pieces) * SMALL_PIECE, _JOINABLE_BYTES):
+            pieces = list(_joined(pieces))
+        return pa.concat_tables(map(layout.conform, pieces))
 
     def _is_one_group(self, blocks: Sequence[Block], bucket: int, size: int) -> bool:
         """Whether a single key is what makes the bucket large, so that splitting would not help."""
@@ -86,3 +97,15 @@ class Batcher:
             )
             for source, table in self._pieces(blocks, bucket, bucket + 1)
         ]
+
+
+def _joined(pieces: Sequence[pa.Table]) -> Iterator[pa.Table]:
+    """Like pieces as one, which saves each later step its cost per array."""
+    schemas = ((piece.schema, piece.schema.metadata, piece) for piece in pieces)
+    for (schema, _), run in groupby(schemas, lambda entry: entry[:2]):
+        alike = [piece for *_, piece in run]
+        # Categories may differ, and only the layout knows their order.
+        if any(map(has_dictionary, schema.types)):
+            yield from alike
+        else:
+            yield pa.concat_tables(alike).combine_chunks()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 _MB = 2**20
+SMALL_PIECE = _MB // 4
+"""A block's share of a bucket costs as much to handle as these bytes do."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Budget:
     def bucket(self) -> int:
         """A larger one is split again before it is read."""
         return max(self.limit // (8 * self.threads), _MB)
+
+    def usual_bucket(self, total: int) -> int:
+        """A chunk, or more where the blocks are so many that their pieces would be small."""
+        return max(min(total // self.block * SMALL_PIECE, self.bucket // 2), self.chunk)
 
     @property
     def group(self) -> int:

@@ -188,3 +188,26 @@ def test_the_property_fails_on_a_broken_engine(sabotage, monkeypatch):
         check(make_large_case(0))
         for seed in range(120):
             check(make_case(seed))
+
+
+@pytest.mark.parametrize("label_type", ["str", "category"])
+def test_groups_from_many_spilled_blocks_of_changing_types_are_whole(label_type, tmp_path):
+    frames = [
+        pd.DataFrame({"n": np.arange(30_000) + file * 30_000, "padding": "x" * 30})
+        .assign(g=lambda d: d["n"] % 5000, label=f"file {file}")
+        .astype({"label": label_type})
+        for file in range(40)
+    ]
+    for number, frame in enumerate(frames):
+        frame.to_parquet(tmp_path / f"{number}.parquet")
+
+    def narrowed(k, v):
+        return fm.keyval(v["g"], v.astype({"n": "float64" if v["n"].iloc[0] > 6e5 else "int32"}))
+
+    with fm.options(memory_limit="16MB"):
+        result = fm.mapreduce(tmp_path, None, narrowed, lambda k, v: v, vectorized_reduce=True)
+    found, expected = (
+        frame.astype({"label": "str"}).sort_values("g", kind="stable", ignore_index=True)
+        for frame in (result.to_pandas(), pd.concat(frames).astype({"n": "float64"}))
+    )
+    pd.testing.assert_frame_equal(found, expected)
