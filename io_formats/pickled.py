@@ -7,6 +7,7 @@ import cloudpickle
 import pyarrow as pa
 
 from io_formats.errors import SchemaError
+from io_formats.pickling import dumps
 
 
 class PickledType(pa.ExtensionType):
@@ -41,7 +42,7 @@ def refuse_pickled(schema: pa.Schema, format: str) -> None:
 
 
 def pickle_cells(cells: Iterable[Any]) -> pa.Array:
-    pickles = [None if cell is None else cloudpickle.dumps(cell) for cell in cells]
+    pickles = [None if cell is None else dumps(cell) for cell in cells]
     return pa.ExtensionArray.from_storage(PICKLED, pa.array(pickles, pa.large_binary()))
 
 

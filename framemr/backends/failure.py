@@ -6,6 +6,8 @@ from typing import Any
 import cloudpickle
 from tblib import Traceback
 
+from io_formats.pickling import dumps
+
 _MOST_CAUSES = 8
 
 
@@ -70,7 +72,7 @@ def _faithful_pickle(error: BaseException) -> bytes | None:
     kind = type(error)
     for candidate in (error, _Bare(kind, error.args, vars(error)), _Bare(kind, (str(error),), {})):
         try:
-            data: bytes = cloudpickle.dumps(candidate)
+            data: bytes = dumps(candidate)
             copy = cloudpickle.loads(data)
             if type(copy) is kind and str(copy) == str(error):
                 return data

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from types import CodeType, ModuleType
 from typing import Any
 
-from framemr.backends.deferred import has_unreachable_name
 from framemr.backends.user_code import CodePickler, dumps
+from io_formats.pickling import has_unreachable_name
 
 
 class Parcel[T]:

@@ -1,6 +1,5 @@
 """Telling the user's own modules from installed ones, and pickling them as they are now."""
 
-import io
 import marshal
 import os
 import pkgutil
@@ -9,14 +8,13 @@ import site
 import sys
 import sysconfig
 import threading
-from contextlib import suppress
 from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-from framemr.backends import deferred
+from io_formats import pickling
 
 _OWN_PACKAGES = ("framemr", "io_formats")
 _registry_lock = threading.Lock()
@@ -66,7 +64,7 @@ def users_modules() -> dict[str, ModuleType]:
     }
 
 
-class CodePickler(cloudpickle.Pickler):
+class CodePickler(pickling.Pickler):
     """Also keeps what cloudpickle drops of a function: its file, and globals named in queries."""
 
     def reducer_override(self, obj: Any) -> Any:
@@ -74,14 +72,11 @@ class CodePickler(cloudpickle.Pickler):
             return pkgutil.resolve_name, (name,)
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)
-        if not isinstance(obj, FunctionType):
-            return deferred.reduced(obj) or super().reducer_override(obj)
-        # An annotation may fail when cloudpickle reads it. Any other error comes again below.
-        with suppress(Exception):
-            reduced = super().reducer_override(obj)
-            if reduced is NotImplemented or not _queried_globals(obj):
-                return reduced
-        return super().reducer_override(_fit_to_travel(obj))
+        reduced = super().reducer_override(obj)
+        if reduced is NotImplemented or not isinstance(obj, FunctionType):
+            return reduced
+        names = queried_names(obj.__code__) & obj.__globals__.keys()
+        return super().reducer_override(_using_globals(obj, names)) if names else reduced
 
 
 def shared_generator(obj: object) -> str | None:
@@ -103,43 +98,29 @@ def queried_names(code: CodeType) -> set[str]:
     return names
 
 
-def _queried_globals(function: FunctionType) -> list[str]:
-    return sorted(queried_names(function.__code__) & function.__globals__.keys())
-
-
-def _fit_to_travel(function: FunctionType) -> FunctionType:
-    """A copy with readable annotations, and an inner function that loads the queried globals."""
-    user = compile(f"lambda: [{', '.join(_queried_globals(function))}]", "", "eval")
+def _using_globals(function: FunctionType, names: set[str]) -> FunctionType:
+    """A copy with an inner function that is never called, but loads these."""
+    user = compile(f"lambda: [{', '.join(sorted(names))}]", "", "eval")
     code = function.__code__.replace(co_consts=(*function.__code__.co_consts, user))
-    copy = FunctionType(
-        code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
-    )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    copy.__annotations__ = deferred.annotations_of(function)
-    vars(copy).update(vars(function))
-    return copy
+    return pickling.with_code(function, code)
 
 
 def dumps(content: Any) -> bytes:
-    stream = io.BytesIO()
-    CodePickler(stream).dump(content)
-    return stream.getvalue()
+    return pickling.dumps(content, CodePickler)
 
 
 def dumps_with_modules(content: Any) -> bytes:
     """A pickle that holds the user's modules as they are in memory, whatever is now on disk."""
-    stream = io.BytesIO()
     with _registry_lock:
         already = cloudpickle.list_registry_pickle_by_value()
         added = [module for name, module in users_modules().items() if name not in already]
         for module in added:
             cloudpickle.register_pickle_by_value(module)
         try:
-            _ModulePickler(stream).dump(content)
+            return pickling.dumps(content, _ModulePickler)
         finally:
             for module in added:
                 cloudpickle.unregister_pickle_by_value(module)
-    return stream.getvalue()
 
 
 class _ModulePickler(CodePickler):

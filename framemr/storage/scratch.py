@@ -29,6 +29,8 @@ _SWEEP_SECONDS = 1.0
 _SERVER_SWEEP_SECONDS = 600.0
 _homes: weakref.WeakValueDictionary[tuple[int, Any, str], _Home] = weakref.WeakValueDictionary()
 _making = threading.RLock()
+_turns: dict[int, threading.Lock] = {}
+"""By process, since a fork may copy a lock that is held."""
 
 
 class Scratch:
@@ -143,8 +145,6 @@ def _leave(store: Store, path: str, claim: Claim) -> None:
 class _Removal:
     """Runs once, in this process: when asked, or when its owner is collected."""
 
-    _one_at_a_time = threading.Lock()
-
     def __init__(self, owner: object, store: Store, remove: Callable[[], None]) -> None:
         self._process, self._store, self._pending = os.getpid(), store, [remove]
         self._finalizer = weakref.finalize(owner, self._collected)
@@ -161,7 +161,7 @@ class _Removal:
             threading.Thread(target=self._run_in_turn, name="framemr-removal", daemon=False).start()
 
     def _run_in_turn(self) -> None:
-        with self._one_at_a_time:
+        with _turns.setdefault(os.getpid(), threading.Lock()):
             self._run()
 
     def _run(self) -> None:

@@ -230,3 +230,23 @@ def test_a_new_process_resumes_after_a_kill_unless_code_has_changed(
     mended = SCRIPT.replace("os.kill(os.getpid(), signal.SIGKILL)", "return v.iloc[0, 0]")
     assert run(f"# A line more.\n{mended}") == ["1114"]
     assert os.listdir(tmp_path / "checkpoint") == []
+
+
+@pytest.mark.parametrize(
+    ("definition", "use"),
+    [
+        ("type Kept = Literal['{}']", "get_args(Kept.__value__)"),
+        ("class Kept: {}: int", "Kept.__annotations__"),
+    ],
+)
+def test_a_changed_type_gives_the_fresh_result(definition, use, tmp_path):
+    def run(column, reduce):
+        space = {"__name__": "__main__"}
+        code = f"from typing import *\n{definition.format(column)}\n"
+        exec(f"{code}def pick(k, v): return v[list({use})].assign(g=0).set_index('g')", space)
+        rows = pd.DataFrame({"a": [1], "b": [2]})
+        return fm.mapreduce(rows, None, space["pick"], reduce, checkpoint=tmp_path / "saved")
+
+    with pytest.raises(ZeroDivisionError):
+        run("a", lambda k, v: 1 / 0)
+    assert run("b", lambda k, v: v).to_pandas().to_dict("list") == {"g": [0], "b": [2]}

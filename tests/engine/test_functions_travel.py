@@ -57,28 +57,43 @@ def test_a_query_finds_a_global(backend):
 
 
 ANNOTATED = """
+    import abc, functools
+    from collections.abc import Callable
     from dataclasses import dataclass
-    from typing import TYPE_CHECKING, NamedTuple
+    from typing import TYPE_CHECKING, Literal, NamedTuple, TypedDict, get_args
     if TYPE_CHECKING:
         from pandas import DataFrame
     type Rows = DataFrame | list[Rows]
+    type Tree[T] = list[Tree[T]] | T
+    type Factors = Literal[2]
     @dataclass
     class Rule[T]:
         factor: T
         examples: DataFrame | None = None
     class Offset(NamedTuple):
         n: int
-    def scaled[T](v: Rows, factor: T) -> Rows:
-        return v * factor
-    def double(k: DataFrame | None, v: DataFrame) -> DataFrame:
-        return scaled(v, Rule(2).factor) + Offset(0).n
+    class Columns(TypedDict):
+        n: Tree[int]
+    class Model(abc.ABC):
+        def score(self, v: int) -> int: ...
+    class Wrapper:
+        offset = Offset(0)
+    wrapper = functools.update_wrapper(Wrapper(), Model.score)
+    def call[**P, R](f: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+        return f(*args, **kwargs)
+    def scaled[T: DataFrame](v: T, factor: int) -> T:
+        return v[list(Columns.__annotations__)] * factor + wrapper.offset.n
+    def double(k: DataFrame | None, v: Rows) -> Rows:
+        rule = Rule(*get_args(Factors.__value__))
+        return call(scaled, v, rule.factor).assign(rule=[rule] * len(v))
 """
 LAZY = """
-    lazy import fractions
+    lazy import fractions, not_installed, xml.dom.minidom
     lazy from math import floor
     UNSET = sentinel("UNSET")
     def double(k, v, factor=UNSET):
-        return v * (floor(fractions.Fraction(5, 2)) if factor is UNSET else 3)
+        two = xml.dom.minidom.Node.ATTRIBUTE_NODE
+        return v * (floor(fractions.Fraction(5, two)) if factor is UNSET else not_installed.n)
 """
 NEEDS_3_15 = pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python 3.15")
 
@@ -86,11 +101,12 @@ NEEDS_3_15 = pytest.mark.skipif(sys.version_info < (3, 15), reason="needs Python
 @pytest.mark.parametrize(
     "code", [ANNOTATED, pytest.param(LAZY, marks=NEEDS_3_15)], ids=["annotated", "lazy"]
 )
-def test_what_python_evaluates_late_travels_and_is_checkpointed(code, start_script):
+def test_what_python_evaluates_late_travels_and_is_checkpointed(code, cluster, start_script):
     script = start_script(f"""{code}
     import logging, sys, pandas as pd, framemr as fm
     logging.getLogger("framemr").addHandler(logging.StreamHandler(sys.stdout))
-    for backend, executor in ("local", "threads"), ("local", "processes"), ("distributed", None):
+    address = {cluster.scheduler.address!r}
+    for backend, executor in ("local", "processes"), ("local", "threads"), (address, None):
         with fm.options(backend=backend, executor=executor):
             result = fm.mapreduce(pd.DataFrame({{"n": [1, 2]}}), map=double, checkpoint="saved")
         print(result.to_pandas()["n"].tolist())

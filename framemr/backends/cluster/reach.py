@@ -11,6 +11,7 @@ from framemr.backends.backend import Place
 from framemr.errors import WorkerError
 from framemr.shuffle.digest import Digest
 from io_formats.files import describe
+from io_formats.pickling import Pickler
 
 _SHARED = "a path that all machines share, or a URL such as s3://bucket/folder"
 _REMEDIES = {
@@ -45,7 +46,7 @@ def check_modules(client: Any, steps: object) -> None:
             )
 
 
-class _ModuleFinder(cloudpickle.Pickler):
+class _ModuleFinder(Pickler):
     """The packages that a pickle would import."""
 
     def __init__(self) -> None:

@@ -11,23 +11,24 @@ import importlib.util
 import os
 import sys
 import threading
+from annotationlib import ForwardRef
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, ParamSpec, TypeAliasType, TypeVar, TypeVarTuple
 
 import cloudpickle
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
-from framemr.backends import deferred
 from framemr.backends.user_code import is_users, is_users_file, queried_names, shared_generator
 from framemr.dataset import Dataset, location_of
 from framemr.inputs.memory import Slice
 from framemr.shuffle.digest import Digest, digest
 from framemr.storage.reading import list_input
+from io_formats import pickling
 
 _CACHED_FUNCTION = type(cache(len))
 _LOCKS = type(threading.Lock()), type(threading.RLock())
@@ -64,9 +65,9 @@ class _Describer(cloudpickle.Pickler):
         self._seen = seen
 
     def persistent_id(self, obj: Any) -> Any:
-        if isinstance(obj, deferred.LAZY_IMPORT):
-            return "lazy", obj.resolve()
-        if isinstance(obj, FunctionType | type | ModuleType):
+        if isinstance(obj, pickling.LAZY_IMPORT):
+            return "lazy", pickling.resolved(obj)
+        if isinstance(obj, FunctionType | type | ModuleType | TypeAliasType):
             if id(obj) in self._seen:
                 return f"as number {self._seen[id(obj)][0]}"
             self._seen[id(obj)] = len(self._seen), obj
@@ -78,10 +79,14 @@ class _Describer(cloudpickle.Pickler):
     def _definition(self, obj: Any) -> Any:
         if isinstance(obj, ModuleType):
             return _members(obj) if _is_editable(obj.__name__) else _installed(obj.__name__)
+        if isinstance(obj, type | TypeAliasType) and not _is_editable(obj.__module__):
+            return _installed(obj.__module__ or ""), getattr(obj, "__qualname__", obj.__name__)
         if isinstance(obj, type):
-            if _is_editable(obj.__module__):
-                return obj.__qualname__, obj.__bases__, _members(obj)
-            return _installed(obj.__module__), obj.__qualname__
+            return obj.__qualname__, obj.__bases__, _members(obj), pickling.annotations_of(obj)
+        if isinstance(obj, TypeAliasType):
+            return obj.__name__, pickling.value_of(obj)
+        if pickling.is_annotator(obj):
+            return obj.__name__
         captured = [_cell_content(cell) for cell in obj.__closure__ or ()]
         module = obj.__globals__.get("__name__")
         if not _is_editable(module):
@@ -109,6 +114,8 @@ def _stand_in(obj: Any) -> Any:
         arguments = obj.co_argcount, obj.co_posonlyargcount, obj.co_kwonlyargcount, obj.co_flags
         names = obj.co_names, obj.co_varnames, obj.co_freevars, obj.co_cellvars
         return obj.co_code, obj.co_consts, obj.co_exceptiontable, arguments, names
+    if isinstance(obj, TypeVar | ParamSpec | TypeVarTuple | ForwardRef):
+        return repr(obj)
     if isinstance(obj, _CACHED_FUNCTION):
         return "cached", obj.__wrapped__
     if isinstance(obj, cached_property):

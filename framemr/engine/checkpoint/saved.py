@@ -9,7 +9,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
 
-import cloudpickle
 import xxhash
 
 from framemr.engine.receipt import Receipt
@@ -17,6 +16,7 @@ from framemr.reporting.tally import Tally
 from framemr.steps.step import Result
 from framemr.storage.store import Store
 from framemr.storage.write_errors import naming_full_disk
+from io_formats.pickling import dumps
 
 _CHECKSUM_BYTES = 16
 _READ_BYTES = 8 * 2**20
@@ -55,7 +55,7 @@ class SavedInFolder(Saved):
                     receipt.tally.timing("checkpoint"),
                     naming_full_disk(self._store.describe(path)),
                 ):
-                    checksum.update(data := cloudpickle.dumps(record))
+                    checksum.update(data := dumps(record))
                     file.write(data)
 
             for result in fresh:

@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pyarrow as pa
 
@@ -15,6 +14,7 @@ from framemr.jobs.records.cells import to_cells
 from framemr.preview import printable
 from framemr.tables.layout import concat
 from io_formats import SchemaError
+from io_formats.pickling import dumps
 from io_formats.schema import leaf_types
 
 Results = Mapping[str | None, pa.Table]
@@ -116,7 +116,7 @@ def _exact_part(cell: Any, floats: list[float]) -> Hashable:
         case Set():
             return frozenset(cell)
     has_equality = cell is None or type(cell).__hash__ not in (None, object.__hash__)
-    exact: Hashable = cell if has_equality else cloudpickle.dumps(cell)
+    exact: Hashable = cell if has_equality else dumps(cell)
     return exact
 
 
