@@ -97,4 +97,6 @@ def jobs(rows: int) -> list[Job]:
 
 
 # At this size the planning jobs have 100, 1,000 and 10,000 splits.
-SUITE = Suite(jobs, rows=10_000_000, engines=["framemr-cluster", "dask-cluster"], patience=3)
+SUITE = Suite(
+    jobs, rows=10_000_000, engines=["framemr-cluster", "dask-cluster"], repeat=3, patience=20
+)

@@ -95,7 +95,7 @@ SUITE = Suite(
         *("duckdb", "polars", "floor"),
     ],
     repeat=5,
-    patience=12,
+    patience=20,
     timeout=180,
     process_per_job=True,
 )
