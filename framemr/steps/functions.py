@@ -4,7 +4,7 @@ import dis
 import inspect
 import sys
 from annotationlib import Format
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise, repeat
@@ -170,12 +170,11 @@ def call_per_key(
         for key in keys_of(rows.table.schema)
         if key.column in rows.masked
     ]
-    key_frame = _frame_to_slice(keys, masked)
+    key_frame = to_frame(keys, masked)
     ignores_key = _ignores_its_key(function)
     pieces = [repeat(None, len(keys)) if ignores_key else _slices(key_frame, np.arange(len(keys)))]
     pieces += [
-        _slices(_frame_to_slice(value_table(rows.table), rows.masked), rows.starts)
-        for rows in sides
+        _slices(to_frame(value_table(rows.table), rows.masked), rows.starts) for rows in sides
     ]
     collectors: dict[str | None, Collector] = {}
     call, group = this_call(), 0
@@ -208,15 +207,9 @@ def _ignores_its_key(function: Callable[..., Any]) -> bool:
     return not any(name == used or (isinstance(used, tuple) and name in used) for used in uses)
 
 
-def _frame_to_slice(table: pa.Table, masked: Collection[str]) -> pd.DataFrame:
-    frame = to_frame(table, masked).copy()  # Joins the columns of one dtype, for cheaper slices.
-    # `v["x"]` fetches the label too, which takes several microseconds from Arrow.
-    frame.columns = frame.columns.astype(pd.StringDtype("python", np.nan))
-    return frame
-
-
 def _slices(frame: pd.DataFrame, starts: Any) -> Iterator[pd.DataFrame]:
     """Views with fresh labels of their own, which pandas copies on the first write."""
+    frame = frame.copy()  # Joins the columns of one dtype, which makes each slice cheaper.
     rows, fresh_index = frame.iloc, pd.RangeIndex.from_range
     edges = [*starts.tolist(), len(frame)]
     for start, stop in pairwise(edges):

@@ -167,8 +167,10 @@ def _unstable_buckets(monkeypatch):
 
 
 def _blocks_in_reverse(monkeypatch):
-    pieces = batches.Batcher._pieces
-    monkeypatch.setattr(batches.Batcher, "_pieces", lambda s, b, *span: pieces(s, b[::-1], *span))
+    gather = batches.Batcher._gather
+    monkeypatch.setattr(
+        batches.Batcher, "_gather", lambda s, source, b, *span: gather(s, source, b[::-1], *span)
+    )
 
 
 def _a_lost_row(monkeypatch):
