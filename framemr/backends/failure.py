@@ -72,7 +72,7 @@ def _faithful_pickle(error: BaseException) -> bytes | None:
     kind = type(error)
     for candidate in (error, _Bare(kind, error.args, vars(error)), _Bare(kind, (str(error),), {})):
         try:
-            data: bytes = dumps(candidate)
+            data = dumps(candidate)
             copy = cloudpickle.loads(data)
             if type(copy) is kind and str(copy) == str(error):
                 return data

@@ -101,9 +101,7 @@ class Batcher:
 
 def _joined(pieces: Sequence[pa.Table]) -> Iterator[pa.Table]:
     """Like pieces as one, which saves each later step its cost per array."""
-    schemas = ((piece.schema, piece.schema.metadata, piece) for piece in pieces)
-    for (schema, _), run in groupby(schemas, lambda entry: entry[:2]):
-        alike = [piece for *_, piece in run]
+    for (schema, _), alike in groupby(pieces, lambda piece: (piece.schema, piece.schema.metadata)):
         # Categories may differ, and only the layout knows their order.
         if any(map(has_dictionary, schema.types)):
             yield from alike

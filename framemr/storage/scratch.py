@@ -146,27 +146,29 @@ class _Removal:
     """Runs once, in this process: when asked, or when its owner is collected."""
 
     def __init__(self, owner: object, store: Store, remove: Callable[[], None]) -> None:
-        self._process, self._store, self._pending = os.getpid(), store, [remove]
-        self._finalizer = weakref.finalize(owner, self._collected)
+        self._process, self._store = os.getpid(), store
+        # Only the finalizer holds `remove`, so that the home is let go once it has run.
+        self._finalizer = weakref.finalize(owner, self._collected, remove)
 
     def now(self) -> None:
-        if self._finalizer.detach():
-            self._run()
+        if pending := self._finalizer.detach():
+            _, _, (remove,), _ = pending
+            self._run(remove)
 
-    def _collected(self) -> None:
+    def _collected(self, remove: Callable[[], None]) -> None:
         if isinstance(self._store, LocalStore) or not threading.main_thread().is_alive():
-            self._run()
+            self._run(remove)
         else:
             # The collector may interrupt a thread that holds a lock which a server's client needs.
-            threading.Thread(target=self._run_in_turn, name="framemr-removal", daemon=False).start()
+            threading.Thread(
+                target=self._run_in_turn, args=[remove], name="framemr-removal", daemon=False
+            ).start()
 
-    def _run_in_turn(self) -> None:
+    def _run_in_turn(self, remove: Callable[[], None]) -> None:
         with _turns.setdefault(os.getpid(), threading.Lock()):
-            self._run()
+            self._run(remove)
 
-    def _run(self) -> None:
-        # Let go of the home, which lasts as long as something refers to it.
-        remove = self._pending.pop()
+    def _run(self, remove: Callable[[], None]) -> None:
         # What cannot be removed now goes with the home, or with a later sweep.
         with suppress(Exception):
             if os.getpid() == self._process:
