@@ -48,6 +48,8 @@ class Backend(ABC):
     """Where calls of users' functions run: in their task, or in the pool of processes."""
     largest_task: int = 256 * 2**20
     """The most bytes that one task should be given."""
+    small_shuffle: int
+    """Up to these bytes, it is quicker to give each reduce task every block than to group them."""
     keeps_blocks: bool = False
     """Whether the backend itself spills the blocks that map tasks return."""
 
@@ -65,6 +67,10 @@ class Backend(ABC):
         self, watch: Watch, work: Reduce[T], blocks: Blocks, shares: Sequence[Share]
     ) -> list[T]:
         """Takes the blocks over. May raise `MapsChanged`."""
+
+    def _skips_grouping(self, shares: Sequence[Share]) -> bool:
+        is_small = sum(share.size for share in shares) <= self.small_shuffle
+        return len(shares) == 1 or (is_small and not self.settings.reducers)
 
     def check_reach(self, places: Sequence[Place], steps: object) -> None:  # noqa: B027
         """Refuse early if workers lack these paths, or a module that the steps need."""

@@ -21,6 +21,8 @@ _GRACE_SECONDS = 1.0
 
 
 class LocalBackend(Backend):
+    small_shuffle = 512 << 20  # Reducing these takes about as long as importing dask.dataframe.
+
     def __init__(self, settings: Settings) -> None:
         self.name, self.settings = settings.backend, settings
         serial = self.name == "serial"
@@ -56,9 +58,10 @@ class LocalBackend(Backend):
     def reduce[T](
         self, watch: Watch, work: Reduce[T], blocks: Blocks, shares: Sequence[Share]
     ) -> list[T]:
-        tasks = zip(shares, by_reference(shares, blocks.by_task), strict=True)
+        every = [block for own in blocks.by_task for block in own]
         blocks.by_task.clear()
-        return self.run(watch, work, list(tasks))
+        fed = [every] * len(shares) if self._skips_grouping(shares) else by_reference(shares, every)
+        return self.run(watch, work, list(zip(shares, fed, strict=True)))
 
 
 class _Threads:

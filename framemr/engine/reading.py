@@ -24,17 +24,13 @@ _COST_OF_A_SPLIT = _MB // 4
 """Opening a file and calling a function take about as long as these bytes do."""
 
 
-def needs_many_tasks(backend: Backend, runs_python: bool) -> bool:
-    """Where no pool will spread the calls of a slow function, tasks must."""
-    return runs_python and backend.executor == "threads"
-
-
 def task_bytes(total: int, backend: Backend, runs_python: bool) -> int:
     """Enough tasks to keep all workers busy to the end, and no more parts than that needs."""
     if backend.workers == 1:
         return backend.largest_task
     smallest = _SMALLEST_TASK
-    if needs_many_tasks(backend, runs_python):
+    if runs_python and backend.executor == "threads":
+        # No pool will spread the calls of a slow function, so tasks must.
         smallest = min(max(total // backend.workers, 4096), smallest)
     return min(max(total // (_TASKS_PER_WORKER * backend.workers), smallest), backend.largest_task)
 

@@ -12,13 +12,7 @@ from framemr.backends.backend import Backend, Blocks, MapsChanged
 from framemr.engine.checkpoint import Checkpoint, Saved
 from framemr.engine.combining import Gatherer
 from framemr.engine.job import Job
-from framemr.engine.reading import (
-    ReadTask,
-    needs_many_tasks,
-    pieces_of,
-    task_bytes,
-    until_guesses_hold,
-)
+from framemr.engine.reading import ReadTask, pieces_of, task_bytes, until_guesses_hold
 from framemr.engine.receipt import Receipt
 from framemr.engine.scout import Scout
 from framemr.engine.tasks import Mapper, MapToBlocks, MapToOutput, ReduceToOutput, Writing
@@ -37,9 +31,8 @@ from framemr.storage.destination import Destination
 from framemr.tables.layout import Layout, keys_of
 from io_formats.shape import Shape
 
-_FEWEST_BUCKETS, _MOST_BUCKETS = 2**8, 2**12
-_NOT_WORTH_A_SHUFFLE = 32 << 20
-"""One task reduces these bytes in far less time than importing dask.dataframe takes."""
+_FEWEST_BUCKETS, _MOST_BUCKETS = 2**6, 2**12
+_WORTH_A_REDUCER = 1 << 20
 
 
 @dataclass
@@ -165,13 +158,10 @@ class Stages:
         assert reducer is not None
         if backend.settings.reducers:
             return backend.settings.reducers
-        if total_bytes <= _NOT_WORTH_A_SHUFFLE and not needs_many_tasks(
-            backend, reducer.runs_python
-        ):
-            return 1
         count = round(total_bytes / task_bytes(total_bytes, backend, reducer.runs_python))
         workers = backend.workers
-        return max(count, 1) if count < workers else -(-count // workers) * workers
+        count = max(count, min(total_bytes // _WORTH_A_REDUCER, workers), 1)
+        return count if count < workers else -(-count // workers) * workers
 
     def _reduce(self, mapped: Mapped, store: Store) -> list[Receipt]:
         reducer, blocks = self.job.reducer, mapped.blocks

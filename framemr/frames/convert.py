@@ -113,12 +113,23 @@ def to_column(series: pd.Series) -> pa.Array | pa.ChunkedArray:
             indices, labels, ordered=bool(dtype.ordered), safe=False
         )
     if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
-        return pa.array(series.to_numpy().astype(dtype.newbyteorder("=")), from_pandas=True)
+        return _copied(series.to_numpy(dtype.newbyteorder("=")))
     if isinstance(dtype, pd.DatetimeTZDtype) or hasattr(series.array, "__arrow_array__"):
         return pa.array(series.copy(), from_pandas=True)
     if isinstance(dtype, pd.SparseDtype):
         return to_column(series.sparse.to_dense())
     return objects_to_arrow(series.to_numpy(object))
+
+
+def _copied(values: np.ndarray) -> pa.Array:
+    """Arrow's own search for NaN and NaT is ten times slower, and holds the GIL."""
+    type_, kind = pa.from_numpy_dtype(values.dtype), values.dtype.kind
+    nulls = np.isnan(values) if kind in "fmM" else None
+    shared = pa.array(
+        values.view(np.int64) if kind in "mM" else values,
+        mask=nulls if nulls is not None and nulls.any() else None,
+    )
+    return pa.concat_arrays([shared.view(type_)])
 
 
 def _restored(column: Any, before: pa.DataType | None) -> Any:

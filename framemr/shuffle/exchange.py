@@ -19,11 +19,8 @@ KEEP_OBJECTS = {"dataframe.convert-string": False}
 """The Dask setting under which to build these frames, or blocks would be turned into text."""
 
 
-def by_reference(shares: Sequence[Share], blocks: Sequence[Sequence[Block]]) -> list[list[Block]]:
+def by_reference(shares: Sequence[Share], every: Sequence[Block]) -> list[list[Block]]:
     """The blocks of each share, within one process, where a block's number is enough to find it."""
-    every = [block for own in blocks for block in own]
-    if len(shares) == 1:
-        return [every]
     import dask
     import dask.dataframe as dd
 

@@ -5,6 +5,7 @@ Paths are literal: fsspec's `rm`, `cat` and `copy` would take `[1]` in a name fo
 
 import ctypes
 import errno
+import io
 import os
 import posixpath
 import shutil
@@ -24,6 +25,7 @@ Kind = Literal["file", "folder"]
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _UPLOAD_BYTES = 16 << 20
+_EAGER_BYTES = 1 << 20
 
 
 def store_of(fs: AbstractFileSystem) -> Store:
@@ -125,7 +127,8 @@ class Store:
         self.fs.makedirs(path, exist_ok=True)
 
     @contextmanager
-    def create(self, path: str) -> Iterator[BinaryIO]:
+    def create(self, path: str, durable: bool = False) -> Iterator[BinaryIO]:
+        """`durable`: it will be synced, so a disk may as well start on it at once."""
         with self.fs.open(path, "wb") as sink:
             yield sink
 
@@ -157,9 +160,6 @@ class Store:
 
     def copy_access(self, source: str, target: str) -> None:
         """Let those use `target` who may use `source`."""
-
-    def start_sync(self, path: str) -> None:
-        """Have the disk write a file while the job goes on, so that `sync` has little to do."""
 
     def sync(self, paths: Iterable[str]) -> None:
         """Return when these files, or the names in these folders, would survive a power cut."""
@@ -212,7 +212,7 @@ class ObjectStore(Store):
         """Nothing to do, and fsspec would make a bucket of a misspelt name."""
 
     @contextmanager
-    def create(self, path: str) -> Iterator[BinaryIO]:
+    def create(self, path: str, durable: bool = False) -> Iterator[BinaryIO]:
         sink = self.fs.open(path, "wb", block_size=_UPLOAD_BYTES)
         try:
             yield sink
@@ -298,14 +298,10 @@ class LocalStore(Store):
         os.makedirs(path, 0o700 if private else 0o777, exist_ok=True)
 
     @contextmanager
-    def create(self, path: str) -> Iterator[BinaryIO]:
-        with open(path, "wb") as sink:
+    def create(self, path: str, durable: bool = False) -> Iterator[BinaryIO]:
+        kind = _EagerFile if durable and hasattr(os, "posix_fadvise") else io.FileIO
+        with io.BufferedWriter(kind(path, "w")) as sink:
             yield sink
-
-    def start_sync(self, path: str) -> None:
-        if hasattr(os, "posix_fadvise"):
-            with open(path, "rb") as stream:
-                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def publish(self, source: str, target: str) -> None:
         os.replace(source, target)
@@ -357,6 +353,31 @@ class LocalStore(Store):
             if not os.path.lexists(folder):
                 return
         shutil.rmtree(folder)
+
+
+class _EagerFile(io.FileIO):
+    """Has the disk write its bytes while the job goes on, so that `sync` has little to do."""
+
+    _started = 0
+
+    def write(self, data: Any) -> int:
+        written = super().write(data)
+        if (waiting := self.tell() - self._started) >= _EAGER_BYTES:
+            os.posix_fadvise(self.fileno(), self._started, waiting, os.POSIX_FADV_DONTNEED)
+            self._started += waiting
+        return written
+
+    def close(self) -> None:
+        if self._started and not self.closed:
+            # This empties the disk's own cache. Syncing the file could swallow its write errors.
+            folder = os.path.dirname(self.name)
+            threading.Thread(target=_try_to_sync, args=(folder,), daemon=True).start()
+        super().close()
+
+
+def _try_to_sync(path: str) -> None:
+    with suppress(OSError):
+        _fsync(path)
 
 
 def _fsync(path: str) -> None:

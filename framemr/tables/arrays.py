@@ -1,6 +1,7 @@
 """Arrow's memory as NumPy sees it, and rows moved without Arrow's checks."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,10 @@ from pyarrow import types
 
 _LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_VIEW_IDS = frozenset(type_.id for type_ in WITHOUT_VIEWS)
 _SAFE_FOR_32_BIT_OFFSETS = 2**30
+_SAMPLE_ROWS = 2048
+_IN_CACHE_VALUES = 2**17
 
 
 def single_array(column: pa.ChunkedArray | pa.Array) -> pa.Array:
@@ -35,11 +39,13 @@ def table_of(columns: Mapping[str, pa.Array | pa.ChunkedArray], rows: int) -> pa
 
 def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     """The rows at these valid positions."""
-    indices = pa.array(rows)
-    columns = [pc.take(_roomy(column), indices, boundscheck=False) for column in table.columns]
-    if not columns:
+    if not table.num_columns:
         return table_of({}, len(rows))
-    return pa.Table.from_arrays(columns, names=table.column_names, metadata=table.schema.metadata)
+    is_large = table.get_total_buffer_size() > _SAFE_FOR_32_BIT_OFFSETS
+    if is_large or not _VIEW_IDS.isdisjoint(type_.id for type_ in table.schema.types):
+        columns = [_roomy(column) for column in table.columns]
+        table = pa.Table.from_arrays(columns, table.column_names, metadata=table.schema.metadata)
+    return pc.take(table, pa.array(rows), boundscheck=False)
 
 
 def fixed_width_values(array: pa.Array) -> np.ndarray:
@@ -59,6 +65,29 @@ def fixed_width_values(array: pa.Array) -> np.ndarray:
 
 def null_mask(array: pa.Array) -> np.ndarray:
     return np.asarray(array.is_null().to_numpy(zero_copy_only=False))
+
+
+def by_label(array: pa.DictionaryArray, of_labels: np.ndarray, of_null: Any) -> np.ndarray:
+    """For each row, the number that its label is given. The result is read-only."""
+    codes = array.indices
+    if codes.null_count:
+        codes = codes.cast(pa.int64()).fill_null(len(of_labels))
+    given = pa.array(np.append(of_labels, of_null))
+    return fixed_width_values(pc.take(given, codes, boundscheck=False))
+
+
+def has_many_values(array: pa.Array) -> bool:
+    """Whether a hash table of its values would be slow, going by a sample.
+
+    It is if it outgrows the cache, or if most rows add to it.
+    """
+    if len(array) < 8 * _SAMPLE_ROWS:
+        return False
+    rows = np.random.default_rng(0).choice(len(array), _SAMPLE_ROWS, replace=False)
+    counts = fixed_width_values(array.take(rows).value_counts().field("counts"))
+    once, twice = np.count_nonzero(counts == 1), np.count_nonzero(counts == 2)
+    values = len(counts) + once**2 / (2 * twice + 1)  # Chao's estimate
+    return bool(values > min(len(array) / 2, _IN_CACHE_VALUES))
 
 
 def is_pandas_type(type_: pa.DataType) -> bool:

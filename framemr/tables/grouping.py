@@ -9,10 +9,19 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from framemr.errors import KeyValError
-from framemr.tables.arrays import fixed_width_values, null_mask, single_array
+from framemr.tables.arrays import (
+    by_label,
+    fixed_width_values,
+    has_many_values,
+    null_mask,
+    single_array,
+)
 from framemr.tables.bins import Bins
 from framemr.tables.keys import comparable, is_composite
 from io_formats.errors import nearest
+
+_COUNTABLE = 4096
+"""Arrow sorts numbers below this by counting, twice as fast as NumPy sorts any."""
 
 SortBy = str | Sequence[str] | Mapping[str, str]
 
@@ -43,7 +52,7 @@ class Codes(NamedTuple):
 
     def ranked(self) -> Codes:
         """In the same order, with no number unused."""
-        order = np.argsort(self.values)
+        order = _sorted(None, self)[0] if self.bound < 2**63 else np.argsort(self.values)
         ranks = np.cumsum(_changes(self.values[order])) - 1
         values = np.empty_like(ranks)
         values[order] = ranks
@@ -71,15 +80,17 @@ def _equality_codes(column: pa.ChunkedArray | pa.Array, name: str) -> Codes:
     array = comparable(array, name)
     if (codes := _offset_codes(array)) is not None:
         return codes
+    if types.is_floating(array.type) and has_many_values(array):
+        return _rank_codes(array, name, descending=False)
     encoded = pc.dictionary_encode(array, null_encoding="encode")
     return Codes(encoded.indices.to_numpy().astype(np.int64), max(len(encoded.dictionary), 1))
 
 
 def _through_labels(array: pa.DictionaryArray, labels: Codes) -> Codes:
-    codes = np.append(labels.values, labels.bound)
+    codes = labels.values
     if array.dictionary.null_count:
-        codes[:-1][null_mask(array.dictionary)] = labels.bound
-    return Codes(codes[array.indices.cast(pa.int64()).fill_null(-1).to_numpy()], labels.bound + 1)
+        codes = np.where(null_mask(array.dictionary), labels.bound, codes)
+    return Codes(by_label(array, codes, labels.bound), labels.bound + 1)
 
 
 def _offset_codes(array: pa.Array, descending: bool = False) -> Codes | None:
@@ -145,8 +156,9 @@ def stable_order(codes: Codes) -> np.ndarray | None:
     values = codes.values
     if (values[1:] >= values[:-1]).all():
         return None
-    if codes.bound <= 2**16:
-        return np.argsort(values.astype(np.min_scalar_type(codes.bound - 1)), kind="stable")
+    if codes.bound <= _COUNTABLE:
+        order = pc.array_sort_indices(pa.array(values))
+        return fixed_width_values(order).view(np.int64)
     return _sorted(None, codes)[0]
 
 
@@ -157,7 +169,7 @@ def _sorted(major: Codes | None, minor: Codes) -> tuple[np.ndarray, np.ndarray]:
     `minor` that find no room there are needed only for the rows that tie without them.
     """
     rows = len(minor.values)
-    row_bits, minor_bits = rows.bit_length(), (minor.bound - 1).bit_length()
+    row_bits, minor_bits = max(rows - 1, 0).bit_length(), (minor.bound - 1).bit_length()
     if major is not None and (major.bound - 1).bit_length() + row_bits + min(minor_bits, 16) > 63:
         major = major.ranked()
     major_bits = 0 if major is None else (major.bound - 1).bit_length()
@@ -165,10 +177,12 @@ def _sorted(major: Codes | None, minor: Codes) -> tuple[np.ndarray, np.ndarray]:
     packed = minor.values >> (minor_bits - kept)
     if major is not None:
         packed |= major.values << kept
+    if major_bits + kept + row_bits <= 32:
+        packed = packed.astype(np.uint32)
     packed <<= row_bits
-    packed |= np.arange(rows)
+    packed |= np.arange(rows, dtype=packed.dtype)
     packed.sort()
-    order = packed & ((1 << row_bits) - 1)
+    order = (packed & ((1 << row_bits) - 1)).astype(np.int64, copy=False)
     packed >>= row_bits
     if kept < minor_bits and not (changes := _changes(packed)).all():
         tied = np.flatnonzero(~(changes & np.append(changes[1:], True)))
@@ -192,8 +206,14 @@ def group_rows(keys: Codes, within: Codes | None = None) -> Grouping:
     if within is not None:
         order, in_order = _sorted(keys, within)
         return Grouping(order, run_starts(in_order))
-    by_key = stable_order(keys)
-    return Grouping(by_key, run_starts(keys.values if by_key is None else keys.values[by_key]))
+    if _COUNTABLE < keys.bound <= len(keys.values):
+        keys = dense(keys)  # A batch has few of all keys, and narrow codes sort faster.
+    if (by_key := stable_order(keys)) is None:
+        return Grouping(None, run_starts(keys.values))
+    if keys.bound > len(keys.values):
+        return Grouping(by_key, run_starts(keys.values[by_key]))
+    sizes = np.bincount(keys.values)
+    return Grouping(by_key, (np.cumsum(sizes) - sizes)[sizes > 0])
 
 
 def run_starts(values: np.ndarray) -> np.ndarray:
@@ -223,14 +243,16 @@ def _changes(values: np.ndarray) -> np.ndarray:
 def dense(codes: Codes) -> Codes:
     """Codes with no number unused, in no set order; for counting and summing by position."""
     if codes.bound > 4 * len(codes.values) + 1024:
-        encoded = pc.dictionary_encode(pa.array(codes.values))
+        if has_many_values(array := pa.array(codes.values)):
+            return codes.ranked()
+        encoded = pc.dictionary_encode(array)
         return Codes(encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary))
     used = np.zeros(codes.bound, bool)
     used[codes.values] = True
     count = int(np.count_nonzero(used))
     if used[:count].all():
         return Codes(codes.values, count)
-    return Codes((np.cumsum(used) - 1)[codes.values], count)
+    return Codes((np.cumsum(used) - 1).take(codes.values), count)
 
 
 def first_rows(ids: Codes, rows: np.ndarray | None = None) -> np.ndarray:

@@ -21,7 +21,14 @@ import xxhash
 from pyarrow import types
 
 from framemr.errors import KeyValError
-from framemr.tables.arrays import fixed_width_values, null_mask, single_array, text_offsets
+from framemr.tables.arrays import (
+    by_label,
+    fixed_width_values,
+    has_many_values,
+    null_mask,
+    single_array,
+    text_offsets,
+)
 from framemr.tables.layout import without_nan
 from io_formats.pickled import PICKLED, unpickle_cells
 from io_formats.schema import is_bytes, is_text
@@ -30,8 +37,9 @@ _NULL_HASH = np.uint64(0x5BD1E995_6A09E667)
 _GOLDEN = np.uint64(0x9E3779B9_7F4A7C15)
 _SCRAMBLE = np.uint64(0xD6E8FEB8_6659FD93)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_LONG_TEXT = 96
+_LONG_TEXT = 192
 """From this many bytes on, a call to xxhash per cell is faster than a NumPy pass per word."""
+_IN_CACHE = 1 << 19
 
 
 def is_composite(type_: pa.DataType) -> bool:
@@ -107,21 +115,25 @@ def hash_keys(keys: pa.Table, salt: int = 0) -> np.ndarray:
 
 
 def _stir(hashes: np.ndarray) -> np.ndarray:
-    hashes *= _GOLDEN
-    hashes ^= hashes >> np.uint64(32)
-    hashes *= _SCRAMBLE
+    for start in range(0, len(hashes), _IN_CACHE // 8):
+        some = hashes[start : start + _IN_CACHE // 8]
+        some *= _GOLDEN
+        some ^= some >> np.uint64(32)
+        some *= _SCRAMBLE
     return hashes
 
 
 def _hash_column(array: pa.Array, name: str) -> np.ndarray:
     if types.is_dictionary(array.type):
-        labels = np.append(_hash_column(array.dictionary, name), _NULL_HASH)
-        return labels[array.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
+        return by_label(array, _hash_column(array.dictionary, name), _NULL_HASH)
     if array.type == PICKLED:
         _refuse_mixed_scalars(array, name)
     array = comparable(array, name)
     type_ = array.type
     if is_text(type_) or is_bytes(type_):
+        if not has_many_values(array):
+            coded = array.dictionary_encode()
+            return by_label(coded, _hash_text(coded.dictionary), _NULL_HASH)
         hashes = _hash_text(array)
     elif types.is_floating(type_):
         hashes = _hash_floats(fixed_width_values(array))
@@ -171,6 +183,12 @@ def _hash_decimals(array: pa.Array) -> np.ndarray:
 
 
 def _hash_text(array: pa.Array) -> np.ndarray:
+    rows = max(len(array) * _IN_CACHE // max(array.nbytes, 1), 4096)
+    starts = range(0, max(len(array), 1), rows)
+    return np.concatenate([_hash_by_words(array.slice(start, rows)) for start in starts])
+
+
+def _hash_by_words(array: pa.Array) -> np.ndarray:
     offsets = text_offsets(array)
     first, last = int(offsets[0]), int(offsets[-1])
     data = np.zeros(last - first + 8, np.uint8)
@@ -187,12 +205,15 @@ def _hash_text(array: pa.Array) -> np.ndarray:
         rows = np.flatnonzero(left < _LONG_TEXT)
         starts, left = starts[rows], left[rows]
     while left.size:
+        own, whole = hashes[rows], max(int(left.min()) - 1, 0) // 8
+        for word in range(whole):
+            own = _stir(own ^ words[8 * word :][starts])
+        starts, left = starts + 8 * whole, left - 8 * whole
         foreign_bits = (np.maximum(8 - left, 0) << 3).view(np.uint64)
-        hashes[rows] = _stir(hashes[rows] ^ (words[starts] << foreign_bits))
-        if not (more := left > 8).all():
-            rows = np.flatnonzero(more) if isinstance(rows, slice) else rows[more]
-            starts, left = starts[more], left[more]
-        starts, left = starts + 8, left - 8
+        hashes[rows] = _stir(own ^ (words[starts] << foreign_bits))
+        more = np.flatnonzero(left > 8)
+        rows = more if isinstance(rows, slice) else rows[more]
+        starts, left = starts[more] + 8, left[more] - 8
     return hashes
 
 

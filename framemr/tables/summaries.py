@@ -19,9 +19,9 @@ from framemr.tables.grouping import (
     Order,
     dense,
     first_rows,
+    group_rows,
     key_codes,
     order_codes,
-    stable_order,
 )
 from framemr.tables.layout import without_nan
 from io_formats.errors import nearest
@@ -350,10 +350,12 @@ class _Summary:
     @cached_property
     def median(self) -> pa.Array:
         ranks = order_codes(pa.table({self._name: self._floats}), [Order(self._name, False)])
-        order = stable_order(self._ids.then(ranks))
-        values = fixed_width_values(self._floats)[slice(None) if order is None else order]
+        order = group_rows(self._ids, ranks).order
         starts = np.cumsum(self.size) - self.size
         low, high = starts + np.maximum(self.count - 1, 0) // 2, starts + self.count // 2
+        values = fixed_width_values(self._floats)
+        if order is not None:
+            low, high = order[low], order[high]
         with np.errstate(invalid="ignore", over="ignore"):
             return self._in_own_unit(np.where(self.count, (values[low] + values[high]) / 2, np.nan))
 

@@ -145,7 +145,7 @@ def reduce_groups(
 def reduce_all(
     stage: Stage, share: Share, expected: Sequence[str], *maps: MapResult
 ) -> dict[int, Any] | Failure:
-    """A single share needs no shuffle."""
+    """A share's result, from the blocks of all map tasks."""
     if [result.digest for result in maps] != list(expected):
         return {}
     outcome = stage.run((share, [block for result in maps for block in result.blocks]))

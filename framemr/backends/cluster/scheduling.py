@@ -4,6 +4,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from typing import Any
 
 import dask
@@ -37,16 +38,18 @@ class ClusterBackend(Backend):
     def __init__(self, client: Any, settings: Settings, *, is_own: bool) -> None:
         """Workers of framemr's own cluster stand in for the caller, as local processes do."""
         self._client, self.settings, self._is_own = client, settings, is_own
-        workers = self._workers()
+        workers = self._workers().values()
         self.workers = sum(worker["nthreads"] for worker in workers)
         self.threads = max(worker["nthreads"] for worker in workers)
         smallest = min(worker["memory_limit"] or machine_memory() for worker in workers)
         self.memory = settings.memory_limit or smallest // 2
         # A task's blocks are all in memory at its end, and so are those of a share.
         self.largest_task = min(max(self.memory // (4 * self.threads), 16 * _MB), 1024 * _MB)
+        # Every worker fetches and holds all of it.
+        self.small_shuffle = min(self.memory // 4, 512 * _MB // len(workers))
         client.subscribe_topic(on_workers.PROGRESS_TOPIC, _hear)
 
-    def _workers(self) -> list[dict[str, Any]]:
+    def _workers(self) -> dict[str, dict[str, Any]]:
         client = self._client
         if client.status != "running":
             raise WorkerError("The Dask client is closed. Open another, or use backend='local'.")
@@ -57,7 +60,7 @@ class ClusterBackend(Backend):
             except TimeoutError:
                 raise WorkerError("The Dask cluster has no workers.") from None
             workers = client.scheduler_info(n_workers=-1)["workers"]
-        return list(workers.values())
+        return dict(workers)
 
     def check_reach(self, places: Sequence[Place], steps: object) -> None:
         if not self._is_own:
@@ -111,10 +114,8 @@ class ClusterBackend(Backend):
     ) -> list[Future]:
         client, keys = self._client, _keys("reduce", len(shares))
         maps, digests = zip(*mapped, strict=True)
-        if len(shares) == 1:
-            return [
-                client.submit(on_workers.reduce_all, stage, *shares, digests, *maps, key=keys[0])
-            ]
+        if self._skips_grouping(shares):
+            return self._submit_to_all(stage, maps, digests, shares, keys)
         sealed = Sealed((shares, partition_labels(len(shares))))
         plan = client.submit(Sealed.open, sealed, key=_keys("plan", 1)[0])
         rows = [
@@ -128,6 +129,28 @@ class ClusterBackend(Backend):
             for groups, key in zip(between_workers(rows, len(shares)), keys, strict=True)
         ]
         return list(client.compute(reduces))
+
+    def _submit_to_all(
+        self,
+        stage: Future,
+        maps: Sequence[Future],
+        digests: Sequence[str],
+        shares: Sequence[Share],
+        keys: Sequence[tuple[str, int]],
+    ) -> list[Future]:
+        """Each to a worker in turn, or Dask would run all where the blocks first come together."""
+        places = [
+            address for address, own in self._workers().items() for _ in range(own["nthreads"])
+        ]
+        return [
+            self._client.submit(
+                *(on_workers.reduce_all, stage, share, digests, *maps),
+                key=key,
+                workers=[place],
+                allow_other_workers=True,
+            )
+            for share, key, place in zip(shares, keys, cycle(places))
+        ]
 
     @contextmanager
     def _stage(

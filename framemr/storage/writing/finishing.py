@@ -182,12 +182,11 @@ class Finisher:
         stage, store = self.staging.stage, store_of(self.staging.fs)
         files = [File(stage.fs, piece.path, piece.size) for piece in pieces]
         path = stage.new_path(compress=True)
-        with while_writing(stage.output), store.create(path) as sink:
+        with while_writing(stage.output), store.create(path, stage.durable) as sink:
             for file in files:
                 with file.open_stored() as stored:
                     for start in range(0, file.size, _COPY_BYTES):
                         sink.write(stored.read_buffer(min(_COPY_BYTES, file.size - start)))
-                        store.start_sync(path)
                     if stored.tell() != file.size:
                         raise OSError(f"{file} was cut short while the job ran")
                 if file is files[0] and _lacks_line_end(file, files[-1]):

@@ -168,7 +168,9 @@ class PieceWriter:
         self._declared = stage.fits[-1].declared(schema) if stage.fits and is_final else schema
         self._paths.append(stage.new_path(compress=is_final))
         self._open = ExitStack()
-        sink = self._open.enter_context(self._store.create(self._paths[-1]))
+        sink = self._open.enter_context(
+            self._store.create(self._paths[-1], stage.durable and is_final)
+        )
         if is_final:
             sink = self._open.enter_context(compressed(sink, stage.file_name))
         self._write: Callable[[pa.Table], None] = self._open.enter_context(
@@ -183,8 +185,6 @@ class PieceWriter:
         self._stage.check_still_wanted(path)
         file = File(self._stage.fs, path, self._store.size(path))
         summary = format.summary(file) if format.manifest_name else None
-        if self._stage.durable and not isinstance(format, Spool):
-            self._store.start_sync(path)
         facts = (self._rows, self._memory, self._schema, format, self._labels, summary)
         self.pieces.append(Piece(path, file.size, *facts, self._folder))
         self._rows = self._memory = 0
