@@ -197,10 +197,13 @@ class File:
                 data = stream.read(stop - start)
         else:
             with reaching(self.path):
-                data = self.fs.cat_file(self.path, start=start, end=stop)
-        if len(data) == self.size and is_web(self.path):
-            # A plain web server answers a request for a range with the whole file.
-            data = data[start:stop]
+                try:
+                    data = self.fs.cat_file(self.path, start=start, end=stop)
+                except ValueError:
+                    if not is_web(self.path):
+                        raise
+                    # A plain web server knows no ranges.
+                    data = self.fs.cat_file(self.path)[start:stop]
         if len(data) != stop - start:
             raise FormatError(f"{self} changed while it was read: it had {self.size} bytes")
         return data

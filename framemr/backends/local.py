@@ -109,7 +109,7 @@ def _with_traceback(error: BaseException, _: Any) -> tuple[BaseException, Any]:
 
 @cache
 def cores() -> int:
-    from dask.system import cpu_count
+    from loky import cpu_count  # Dask has one too, but a job of one task need not import Dask.
 
     return int(cpu_count())
 

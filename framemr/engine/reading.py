@@ -22,13 +22,15 @@ _MOST_AMENDMENTS = 2
 """Restarts for late nulls, before a survey finds all that remain."""
 _COST_OF_A_SPLIT = _MB // 4
 """Opening a file and calling a function take about as long as these bytes do."""
+_COST_OF_A_COLUMN = _MB // 4
+"""In a task with less for each column, the fixed costs of columns and their dictionaries show."""
 
 
-def task_bytes(total: int, backend: Backend, runs_python: bool) -> int:
+def task_bytes(total: int, columns: int, backend: Backend, runs_python: bool) -> int:
     """Enough tasks to keep all workers busy to the end, and no more parts than that needs."""
     if backend.workers == 1:
         return backend.largest_task
-    smallest = _SMALLEST_TASK
+    smallest = max(_SMALLEST_TASK, min(columns * _COST_OF_A_COLUMN, -(-total // backend.workers)))
     if runs_python and backend.executor == "threads":
         # No pool will spread the calls of a slow function, so tasks must.
         smallest = min(max(total // backend.workers, 4096), smallest)
@@ -48,10 +50,12 @@ class ReadTask:
 
 def plan_tasks(inputs: Sequence[Input], backend: Backend, runs_python: bool) -> list[ReadTask]:
     """Large files are split and small ones merged, in input order."""
-    split_bytes = task_bytes(sum(input.stored_bytes for input in inputs), backend, runs_python)
+    columns = max((len(scan.shape.columns) for i in inputs for scan in i.scans), default=0)
+    stored = sum(input.stored_bytes for input in inputs)
+    split_bytes = task_bytes(stored, columns, backend, runs_python)
     pieces = [input.pieces(split_bytes) for input in inputs]
     total = sum(_cost(piece) for own in pieces for piece in own)
-    target = task_bytes(total, backend, runs_python)
+    target = task_bytes(total, columns, backend, runs_python)
     tasks: list[ReadTask] = []
     for source, own in enumerate(pieces):
         first, held = 0, 0

@@ -31,7 +31,7 @@ from framemr.storage.destination import Destination
 from framemr.tables.layout import Layout, keys_of
 from io_formats.shape import Shape
 
-_FEWEST_BUCKETS, _MOST_BUCKETS = 2**6, 2**12
+_FEWEST_BUCKETS, _MOST_BUCKETS = 2**8, 2**12
 _WORTH_A_REDUCER = 1 << 20
 
 
@@ -153,12 +153,12 @@ class Stages:
         reducers = self._reducer_count(total_bytes)
         return min(1 << (max(by_size, 4 * reducers, _FEWEST_BUCKETS) - 1).bit_length(), 2**16)
 
-    def _reducer_count(self, total_bytes: int) -> int:
+    def _reducer_count(self, total_bytes: int, columns: int = 1) -> int:
         reducer, backend = self.job.reducer, self.backend
         assert reducer is not None
         if backend.settings.reducers:
             return backend.settings.reducers
-        count = round(total_bytes / task_bytes(total_bytes, backend, reducer.runs_python))
+        count = round(total_bytes / task_bytes(total_bytes, columns, backend, reducer.runs_python))
         workers = backend.workers
         count = max(count, min(total_bytes // _WORTH_A_REDUCER, workers), 1)
         return count if count < workers else -(-count // workers) * workers
@@ -169,9 +169,10 @@ class Stages:
         if not any(receipt.layouts for receipt in mapped.receipts):
             return [self._write_columns(self._writing(0), 0, self._columns_without_rows(mapped))]
         total = int(blocks.census[1, -1])
-        parts = self.job.parts
-        shares = share_out(blocks.census, parts or self._reducer_count(total), by_size=not parts)
         batcher = Batcher(self._layouts(mapped), self.budget, store)
+        columns = max(len(layout.shape.columns) for layout in batcher.layouts)
+        count = self.job.parts or self._reducer_count(total, columns)
+        shares = share_out(blocks.census, count, by_size=not self.job.parts)
         caller, writing = self._caller(reducer, "reduce", total), self._writing(len(shares))
         maps = [receipt.saved_as for receipt in mapped.receipts]
         # Where the maps were not saved, nothing tells which rows an earlier reduce was given.

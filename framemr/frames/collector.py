@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from framemr.frames.convert import to_table
-from framemr.frames.keyval import KeyVal, sides
+from framemr.frames.keyval import KeyVal, keyval_of, means_the_same_for_any_key, sides
 from framemr.frames.objects import rows_to_table
 from framemr.frames.returns import pair_for_key
 from framemr.frames.sides import SCALARS, Side, names_of
@@ -71,6 +71,8 @@ class Collector:
             kept, val, rows = True, result.copy(), 1
         elif isinstance(result, SCALARS):
             kept, val, rows = True, {"val": result}, 1
+        elif means_the_same_for_any_key(result):
+            kept, (_, val, rows) = True, sides(keyval_of(None, result))
         else:
             if k is None or not self._is_unchanged(k, group):
                 k = self._key_frame.iloc[group : group + 1].reset_index(drop=True)

@@ -22,6 +22,7 @@ from io_formats.schema import is_text
 from io_formats.shape import nulls_matter
 
 _STR = pd.StringDtype("pyarrow", na_value=np.nan)
+_CHUNK_ROWS = 4096
 
 # pandas registers its Arrow types on first use. Until then, periods would arrive as integers.
 pa.array(pd.array([], "period[D]"))
@@ -115,7 +116,10 @@ def to_column(series: pd.Series) -> pa.Array | pa.ChunkedArray:
     if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
         return _copied(series.to_numpy(dtype.newbyteorder("=")))
     if isinstance(dtype, pd.DatetimeTZDtype) or hasattr(series.array, "__arrow_array__"):
-        return pa.array(series.copy(), from_pandas=True)
+        column = pa.array(series.copy(), from_pandas=True)
+        # pd.concat leaves a chunk for each frame, which would slow every later step.
+        is_crumbled = getattr(column, "num_chunks", 0) > max(len(column) // _CHUNK_ROWS, 8)
+        return single_array(column) if is_crumbled else column
     if isinstance(dtype, pd.SparseDtype):
         return to_column(series.sparse.to_dense())
     return objects_to_arrow(series.to_numpy(object))

@@ -18,6 +18,7 @@ from framemr.frames.sides import (
     default_names,
     follow_side,
     has_labels,
+    is_data,
     positions_by_label,
     same_cells,
     to_rows,
@@ -122,6 +123,13 @@ def keyval_of(key: Any, val: Any, *, follow: bool = False) -> KeyVal:
     if rows > 1 and has_labels(key) and has_labels(val) and isinstance(val_side, pd.DataFrame):
         _refuse_reordered(key_side, val_side)
     return KeyVal(key_side, _with_index_columns(key_side, val_side, rows), rows)
+
+
+def means_the_same_for_any_key(val: Any) -> bool:
+    """Whether it can be read as values without a look at its one-row key, which is slow to cut."""
+    if isinstance(val, pd.Series) and len(val) > 1 and _is_one_row(val, None):
+        return True
+    return isinstance(val, pd.DataFrame | pd.Series) and not is_data(val.index)
 
 
 def _is_one_row(series: pd.Series, key: Side | None) -> bool:

@@ -229,7 +229,7 @@ def is_data(index: pd.Index) -> bool:
 
 def data_levels(index: pd.Index) -> list[pd.Index]:
     """All levels but unnamed ones of integers, which only number the rows."""
-    if isinstance(index, pd.RangeIndex) and index.name is None:
+    if index.name is None and index.dtype.kind in "iu":
         return []
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
     return [

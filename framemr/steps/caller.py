@@ -34,6 +34,7 @@ class _Outcome:
     seconds: float
     busy_seconds: float
     """Mostly without waits, which a crowded machine makes long for any function."""
+    cores: float
     status: str | None
     needs_file: bool
 
@@ -69,6 +70,7 @@ def _call(
         return results
 
     start, busy, needs_file = time.perf_counter(), time.thread_time(), False
+    all_threads = time.process_time()
     try:
         results = results_of(chunk)
     except _WhichFile:
@@ -81,7 +83,9 @@ def _call(
     seconds = time.perf_counter() - start
     # A function that mostly waits, as for a server, gains from more calls at once too.
     busy = max(time.thread_time() - busy, seconds / 4)
-    return _Outcome(results, counters, seconds, busy, statuses[0] if statuses else None, needs_file)
+    cores = (time.process_time() - all_threads) / max(seconds, 1e-6)
+    status = statuses[0] if statuses else None
+    return _Outcome(results, counters, seconds, busy, cores, status, needs_file)
 
 
 def _call_or_greet(step: Step, arithmetic: Arithmetic, chunk: Chunk | None) -> _Outcome | None:
@@ -162,7 +166,8 @@ class Caller:
         if outcome.status is not None:
             watch.set_status(outcome.status)
         given = sum(rows.table.nbytes for rows in chunk.sides)
-        self.pace.observe(outcome.busy_seconds, given, sum(r.table.nbytes for r in outcome.results))
+        made = sum(result.table.nbytes for result in outcome.results)
+        self.pace.observe(outcome.busy_seconds, outcome.cores, given, made)
         self.joins_files &= not outcome.needs_file
         return outcome.results
 

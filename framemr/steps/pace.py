@@ -1,7 +1,7 @@
 """How large a step's chunks are, and whether its calls are worth a trip to a process.
 
-Whether a function holds the GIL does not matter. If it is slow for the bytes that it handles, the
-trip costs little and gives it all cores; if it is fast, Arrow's work on other threads hides it.
+If a function is slow for the bytes that it handles, the trip costs little and gives it all cores,
+unless threads keep them busy already. If it is fast, Arrow's work on other threads hides it.
 """
 
 from framemr.backends.processes import may_start_processes, pool
@@ -15,6 +15,7 @@ _TELLING_PROBE_SECONDS = 0.025
 """In a shorter one, pandas' cost per call hides the cost per byte."""
 _WORTH_A_WARM_POOL_SECONDS = 0.1
 _WORTH_A_COLD_POOL_SECONDS = 1.5
+_BUSY_SHARE_OF_CORES = 0.8
 _NEVER_CUT_ROWS = 1024
 _PROBE_ROWS = 8192
 
@@ -71,7 +72,8 @@ class Pace:
             small = most
         return max(min(most, small), 1)
 
-    def observe(self, seconds: float, given_bytes: int, made_bytes: int) -> None:
+    def observe(self, seconds: float, cores: float, given_bytes: int, made_bytes: int) -> None:
+        """`cores`: how many the call's process kept busy meanwhile."""
         self._growth = max(made_bytes / max(given_bytes, 1) / 2, (self._growth or 1) / 2, 1)
         if self.executor != "auto":
             return
@@ -90,7 +92,10 @@ class Pace:
             worth_it = (
                 slow and ahead + Pace._slow_seconds_on_threads / 2 > _WORTH_A_COLD_POOL_SECONDS
             )
-        if self._probing and worth_it and seconds < _TELLING_PROBE_SECONDS:
+        if cores > _BUSY_SHARE_OF_CORES * self.workers:
+            self._slow_calls = 0
+        is_telling = self._slow_calls and seconds >= _TELLING_PROBE_SECONDS
+        if self._probing and worth_it and not is_telling:
             self._probe_scale, self._slow_calls = self._probe_scale * 2, 0
         # A thread's first call may be slow only because it imports something.
         self.wants_processes = worth_it and self._slow_calls > 2

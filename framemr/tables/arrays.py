@@ -73,7 +73,7 @@ def by_label(array: pa.DictionaryArray, of_labels: np.ndarray, of_null: Any) -> 
     if codes.null_count:
         codes = codes.cast(pa.int64()).fill_null(len(of_labels))
     given = pa.array(np.append(of_labels, of_null))
-    return fixed_width_values(pc.take(given, codes, boundscheck=False))
+    return fixed_width_values(given.take(codes))
 
 
 def has_many_values(array: pa.Array) -> bool:

@@ -43,9 +43,14 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 @pytest.mark.parametrize(
     ("stage", "reducers", "seed"),
-    [("map", 6, None), ("reduce", 6, None), ("reduce", 1, None), ("reduce", 6, 0)],
+    [
+        *(("map", 6, None), ("reduce", 6, None), ("reduce", 1, None), ("reduce", 6, 0)),
+        *(("reduce", None, None), ("reduce", None, 0)),
+    ],
 )
 def test_a_lost_worker_changes_nothing(stage, reducers, seed, cluster, tmp_path):
+    pad = "x" * (1 if reducers else 1000)  # Enough for several reduce tasks by default.
+
     def count(role, v):
         fm.increment_counter(role, len(v))
         # Late in the stage, when other tasks have finished.
@@ -56,7 +61,7 @@ def test_a_lost_worker_changes_nothing(stage, reducers, seed, cluster, tmp_path)
 
     def draw_keys(k, v):
         count("map", v)
-        return fm.keyval(np.random.default_rng(seed).integers(0, 500, len(v)), v)
+        return fm.keyval(np.random.default_rng(seed).integers(0, 500, len(v)), v.assign(pad=pad))
 
     def keep(k, v):
         count("reduce", v)

@@ -108,9 +108,14 @@ class Encoding:
         members = {}
         self.casts: list[tuple[pa.DataType, pa.DataType]] = []
         """By column: the nearest type that Avro has, and the same with integers for times."""
+        self.branches: dict[str, str] = {}
+        """By flat column: the name of its type in the union with null."""
         for name, field in zip(self.names, schema, strict=True):
             members[name], near, plain = self._nullable(field.type, field.name)
             self.casts.append((near, plain))
+            if not (types.is_nested(plain) or types.is_null(plain)):
+                own = members[name][1]
+                self.branches[field.name] = own if isinstance(own, str) else own["type"]
         self.schema = _record("row", members)
 
     def _nullable(self, type_: pa.DataType, column: str) -> tuple[Any, pa.DataType, pa.DataType]:

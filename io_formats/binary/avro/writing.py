@@ -76,7 +76,7 @@ class AvroOutput(OutputFormat):
             for start in range(0, len(table), step):
                 rows = table.slice(start, step)
                 columns = [
-                    _values(cast(rows[name], near, name).cast(plain), name)
+                    _values(cast(rows[name], near, name).cast(plain), name, encoding)
                     for name, (near, plain) in zip(schema.names, encoding.casts, strict=True)
                 ]
                 for row in zip(*columns, strict=True):
@@ -89,9 +89,10 @@ class AvroOutput(OutputFormat):
         return AvroInput()
 
 
-def _values(column: pa.ChunkedArray, name: str) -> list[Any]:
-    if not pa.types.is_nested(column.type):
-        return list(column.to_pylist())
+def _values(column: pa.ChunkedArray, name: str, encoding: Encoding) -> list[Any]:
+    if branch := encoding.branches.get(name):
+        # Told the branch, fastavro need not try each.
+        return [cell if cell is None else (branch, cell) for cell in column.to_pylist()]
     try:
         return list(column.to_pylist(maps_as_pydicts="strict"))
     except KeyError as error:

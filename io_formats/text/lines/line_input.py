@@ -23,7 +23,7 @@ from io_formats.text.lines.parser import Columns, Layout, Parsed, Parser
 from io_formats.text.lines.source import Source
 
 SAMPLE_BYTES = 1 << 20
-"""For all files together."""
+"""The most for all files together."""
 _SAMPLED_FILES = 4
 _SMALL_INPUT_FILES = 32
 _BLOCK_BYTES = 1 << 23
@@ -106,10 +106,12 @@ class LineInput(InputFormat):
         stale = self._bad_lines_version(files)
         layouts = Heads(self.encoding and codec_name(self.encoding), self._sniff).layouts(files)
         sampled = _to_sample(files, layouts)
-        total = sum(file.size for file in sampled)
+        most = SAMPLE_BYTES
+        if _text_bytes(sampled) > SAMPLE_BYTES:
+            # The less there is to read again after a wrong guess, the less a sample may cost.
+            most = min(max(_text_bytes(files) // 128, most // 4), most) // len(sampled)
         found = {}
         for file in sampled:
-            most = SAMPLE_BYTES if total <= SAMPLE_BYTES else SAMPLE_BYTES // len(sampled)
             source = self._source(file, layouts[file.path])
             found[file.path] = source.examine((0, file.size), most, self._strict, most // 2)
         whole = {path: () for path, finding in found.items() if finding.complete}
@@ -278,9 +280,13 @@ def _block(batch_bytes: int) -> int:
     return max(16, min(batch_bytes // 2, _BLOCK_BYTES))
 
 
+def _text_bytes(files: Sequence[File]) -> int:
+    return sum(file.size * (_COMPRESSION_RATIO if file.compression else 1) for file in files)
+
+
 def _to_sample(files: Sequence[File], layouts: Mapping[str, Layout]) -> list[File]:
     """All of a small input; else a few files spread over it, and one of every layout."""
-    if len(files) <= _SMALL_INPUT_FILES and sum(file.size for file in files) <= SAMPLE_BYTES // 2:
+    if len(files) <= _SMALL_INPUT_FILES and _text_bytes(files) <= SAMPLE_BYTES // 2:
         return list(files)
     last = len(files) - 1
     picked = {last * step // (_SAMPLED_FILES - 1) for step in range(_SAMPLED_FILES)}
