@@ -197,6 +197,7 @@ def _is_exact(before: pa.ChunkedArray, after: pa.ChunkedArray) -> bool:
     if is_text(source) or is_text(target):
         return True
     if types.is_floating(source) and types.is_floating(target):
+        before, after = before.cast(pa.float64()), after.cast(pa.float64())  # For half floats.
         return bool(pc.all(pc.or_(pc.equal(before, after), pc.is_nan(before))).as_py())
     if _decimal_and_float(source, target):
         return bool(after.cast(pa.string()).cast(source).equals(before))

@@ -116,13 +116,20 @@ def to_column(series: pd.Series) -> pa.Array | pa.ChunkedArray:
     if isinstance(dtype, np.dtype) and dtype.kind in "biufmM":
         return _copied(series.to_numpy(dtype.newbyteorder("=")))
     if isinstance(dtype, pd.DatetimeTZDtype) or hasattr(series.array, "__arrow_array__"):
-        column = pa.array(series.copy(), from_pandas=True)
-        # pd.concat leaves a chunk for each frame, which would slow every later step.
-        is_crumbled = getattr(column, "num_chunks", 0) > max(len(column) // _CHUNK_ROWS, 8)
-        return single_array(column) if is_crumbled else column
+        return _without_crumbs(pa.array(series.copy(), from_pandas=True))
     if isinstance(dtype, pd.SparseDtype):
         return to_column(series.sparse.to_dense())
     return objects_to_arrow(series.to_numpy(object))
+
+
+def _without_crumbs(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """pd.concat leaves a chunk for each frame, which would slow every later step."""
+    if getattr(column, "num_chunks", 0) <= max(len(column) // _CHUNK_ROWS, 8):
+        return column
+    try:
+        return pa.concat_arrays(column.chunks)
+    except pa.ArrowInvalid:
+        return column  # One array of its type cannot hold it.
 
 
 def _copied(values: np.ndarray) -> pa.Array:

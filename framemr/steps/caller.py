@@ -34,7 +34,8 @@ class _Outcome:
     seconds: float
     busy_seconds: float
     """Mostly without waits, which a crowded machine makes long for any function."""
-    cores: float
+    cpu_share: float
+    """Of its time, how much the call had a core. Waits for the GIL lower it."""
     status: str | None
     needs_file: bool
 
@@ -70,7 +71,6 @@ def _call(
         return results
 
     start, busy, needs_file = time.perf_counter(), time.thread_time(), False
-    all_threads = time.process_time()
     try:
         results = results_of(chunk)
     except _WhichFile:
@@ -80,12 +80,13 @@ def _call(
         for own in chunk.by_file():
             results_of(own)
         raise failure
-    seconds = time.perf_counter() - start
+    seconds, on_core = time.perf_counter() - start, time.thread_time() - busy
     # A function that mostly waits, as for a server, gains from more calls at once too.
-    busy = max(time.thread_time() - busy, seconds / 4)
-    cores = (time.process_time() - all_threads) / max(seconds, 1e-6)
+    busy = max(on_core, seconds / 4)
     status = statuses[0] if statuses else None
-    return _Outcome(results, counters, seconds, busy, cores, status, needs_file)
+    return _Outcome(
+        results, counters, seconds, busy, on_core / max(seconds, 1e-6), status, needs_file
+    )
 
 
 def _call_or_greet(step: Step, arithmetic: Arithmetic, chunk: Chunk | None) -> _Outcome | None:
@@ -104,6 +105,8 @@ class Caller:
         """Whether a chunk may hold several small files, which saves the cost of many calls."""
         self._remote: Remote | None = None
         self._in_flight: set[int] = set()
+        self._tasks: set[int] = set()
+        """Those that are making calls."""
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -126,6 +129,7 @@ class Caller:
             finally:
                 self._in_flight.discard(id(call))
 
+        self._tasks.add(id(pending))
         try:
             for chunk in chunks:
                 watch.check()
@@ -149,6 +153,7 @@ class Caller:
             while pending:
                 yield from oldest()
         finally:
+            self._tasks.discard(id(pending))
             for call in pending:
                 call.future.cancel()
                 self._in_flight.discard(id(call))
@@ -167,7 +172,7 @@ class Caller:
             watch.set_status(outcome.status)
         given = sum(rows.table.nbytes for rows in chunk.sides)
         made = sum(result.table.nbytes for result in outcome.results)
-        self.pace.observe(outcome.busy_seconds, outcome.cores, given, made)
+        self.pace.observe(outcome.busy_seconds, outcome.cpu_share * len(self._tasks), given, made)
         self.joins_files &= not outcome.needs_file
         return outcome.results
 

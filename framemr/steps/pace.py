@@ -73,7 +73,7 @@ class Pace:
         return max(min(most, small), 1)
 
     def observe(self, seconds: float, cores: float, given_bytes: int, made_bytes: int) -> None:
-        """`cores`: how many the call's process kept busy meanwhile."""
+        """`cores`: about how many the stage's tasks keep busy with such calls."""
         self._growth = max(made_bytes / max(given_bytes, 1) / 2, (self._growth or 1) / 2, 1)
         if self.executor != "auto":
             return

@@ -368,11 +368,12 @@ class _EagerFile(io.FileIO):
         return written
 
     def close(self) -> None:
-        if self._started and not self.closed:
+        was_open = not self.closed
+        super().close()
+        if was_open and self._started:
             # This empties the disk's own cache. Syncing the file could swallow its write errors.
             folder = os.path.dirname(self.name)
             threading.Thread(target=_try_to_sync, args=(folder,), daemon=True).start()
-        super().close()
 
 
 def _try_to_sync(path: str) -> None:

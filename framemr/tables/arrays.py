@@ -10,7 +10,6 @@ from pyarrow import types
 
 _LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-_VIEW_IDS = frozenset(type_.id for type_ in WITHOUT_VIEWS)
 _SAFE_FOR_32_BIT_OFFSETS = 2**30
 _SAMPLE_ROWS = 2048
 _IN_CACHE_VALUES = 2**17
@@ -41,9 +40,8 @@ def take(table: pa.Table, rows: np.ndarray) -> pa.Table:
     """The rows at these valid positions."""
     if not table.num_columns:
         return table_of({}, len(rows))
-    is_large = table.get_total_buffer_size() > _SAFE_FOR_32_BIT_OFFSETS
-    if is_large or not _VIEW_IDS.isdisjoint(type_.id for type_ in table.schema.types):
-        columns = [_roomy(column) for column in table.columns]
+    columns = [_roomy(column) for column in table.columns]
+    if [column.type for column in columns] != table.schema.types:
         table = pa.Table.from_arrays(columns, table.column_names, metadata=table.schema.metadata)
     return pc.take(table, pa.array(rows), boundscheck=False)
 

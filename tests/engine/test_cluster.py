@@ -71,6 +71,7 @@ def test_a_lost_worker_changes_nothing(stage, reducers, seed, cluster, tmp_path)
         result = fm.mapreduce(ROWS, None, draw_keys, keep, vectorized_reduce=True, verbose=False)
     cluster.wait_for_workers(2)
     assert (tmp_path / "died").exists()
+    assert (result.stats["reduce"]["tasks"] > 1) == (reducers != 1)
     assert sorted(result.to_pandas()["n"]) == ROWS["n"].tolist()
     assert result.counters == {"map": 4000, "reduce": 4000}
 

@@ -1,6 +1,7 @@
 """Closures reach every backend, and exceptions come back."""
 
 import decimal
+import hashlib
 import importlib
 import os
 import random
@@ -192,6 +193,27 @@ def test_a_slow_function_moves_to_processes_and_a_fast_one_stays():
         fast = fm.mapreduce(rows, map=lambda k, v: {"pid": os.getpid()})
         slow = fm.mapreduce(rows, map=busy, verbose=False)
     assert set(column(fast, "pid")) == {os.getpid()}
+    assert set(column(slow, "pid")) - {os.getpid()}
+
+
+def test_a_slow_function_moves_even_if_other_threads_fill_the_cores():
+    def busy(k, v):
+        sum(range(5000 * len(v)))
+        return {"pid": os.getpid()}
+
+    done = threading.Event()
+
+    def spin():
+        data = bytes(1 << 24)
+        while not done.is_set():
+            hashlib.sha256(data)
+
+    threading.Thread(target=spin).start()
+    try:
+        with fm.options(workers=2):
+            slow = fm.mapreduce(pd.DataFrame({"n": range(60_000)}), map=busy, verbose=False)
+    finally:
+        done.set()
     assert set(column(slow, "pid")) - {os.getpid()}
 
 

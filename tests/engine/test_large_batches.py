@@ -78,3 +78,14 @@ def test_text_from_many_small_frames_arrives_whole():
     wanted = rows.groupby("key").tail(2)
     assert found.schema.field("key").type in (pa.string(), pa.large_string())
     assert dict(found.to_pandas()[["n", "key"]].values) == dict(wanted[["n", "key"]].values)
+
+
+@pytest.mark.parametrize("chunk_rows", [5, 100])
+def test_a_column_of_many_small_frames_keeps_its_type(chunk_rows):
+    one = pd.DataFrame({"c": pd.arrays.ArrowExtensionArray(pa.array([b"a"], pa.binary_view()))})
+    with fm.options(backend="serial", chunk_rows=chunk_rows):
+        found = fm.mapreduce(
+            pd.DataFrame({"n": range(23)}), map=lambda k, v: pd.concat([one] * len(v))
+        )
+    assert found.schema.types == [pa.binary_view()]
+    assert found.to_arrow()["c"].to_pylist() == [b"a"] * 23

@@ -107,3 +107,9 @@ def test_schemas_without_end_are_refused(path):
 def test_columns_that_avro_cannot_hold(path, column):
     with pytest.raises(SchemaError, match="'odd'"):
         write(path, pa.table({"odd": column}))
+
+
+def test_half_floats_are_written_as_floats(tmp_path):
+    table = pa.table({"x": pa.array([1.5, None, -0.25]).cast(pa.float16())})
+    path = write(tmp_path / "a.avro", table)
+    assert read(path)["x"].to_pylist() == [1.5, None, -0.25]
