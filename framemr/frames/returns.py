@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from framemr.frames.keyval import KeyVal, keyval_of
-from framemr.frames.sides import data_levels, to_side
+from framemr.frames.sides import data_levels, names_of, to_side
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,13 @@ def pair_for_chunk(result: Any, key_names: Sequence[str] = ()) -> KeyVal:
         result = to_side(result, "val")
     levels = data_levels(result.index) if isinstance(result, pd.DataFrame) else []
     if named := [level for level in levels if level.name is not None]:
-        key = [level.to_frame(index=False, name=str(level.name)) for level in named]
-        return keyval_of(pd.concat(key, axis=1), result)
+        columns = [level.to_frame(index=False, name=str(level.name)) for level in named]
+        return keyval_of(pd.concat(columns, axis=1), result)
     pair = keyval_of(None, result)
-    if key_names and set(key_names) <= set(pair.val.columns):
-        return keyval_of(pair.val[list(key_names)], pair.val)
+    if key_names and set(key_names) <= set(names := names_of(pair.val)):
+        # By position, since pandas takes half a millisecond to look up a list of names.
+        key = pair.val.take([names.index(name) for name in key_names], axis=1)
+        return keyval_of(key, pair.val)
     return pair
 
 
