@@ -32,12 +32,20 @@ class _Outcome:
     results: list[Result]
     counters: Counter[str]
     seconds: float
-    busy_seconds: float
-    """Mostly without waits, which a crowded machine makes long for any function."""
-    cpu_share: float
-    """Of its time, how much the call had a core. Waits for the GIL lower it."""
+    cpu_seconds: float
     status: str | None
     needs_file: bool
+
+    @property
+    def busy_seconds(self) -> float:
+        """Mostly without waits, which a crowded machine makes long for any function."""
+        # A function that mostly waits, as for a server, gains from more calls at once too.
+        return max(self.cpu_seconds, self.seconds / 4)
+
+    @property
+    def cpu_share(self) -> float:
+        """Of its time, how much the call had a core. Waits for the GIL lower it."""
+        return self.cpu_seconds / max(self.seconds, 1e-6)
 
 
 class _WhichFile(BaseException):
@@ -70,7 +78,7 @@ def _call(
         counters.update(call.counters)
         return results
 
-    start, busy, needs_file = time.perf_counter(), time.thread_time(), False
+    start, cpu_start, needs_file = time.perf_counter(), time.thread_time(), False
     try:
         results = results_of(chunk)
     except _WhichFile:
@@ -80,13 +88,9 @@ def _call(
         for own in chunk.by_file():
             results_of(own)
         raise failure
-    seconds, on_core = time.perf_counter() - start, time.thread_time() - busy
-    # A function that mostly waits, as for a server, gains from more calls at once too.
-    busy = max(on_core, seconds / 4)
+    seconds, cpu_seconds = time.perf_counter() - start, time.thread_time() - cpu_start
     status = statuses[0] if statuses else None
-    return _Outcome(
-        results, counters, seconds, busy, on_core / max(seconds, 1e-6), status, needs_file
-    )
+    return _Outcome(results, counters, seconds, cpu_seconds, status, needs_file)
 
 
 def _call_or_greet(step: Step, arithmetic: Arithmetic, chunk: Chunk | None) -> _Outcome | None:

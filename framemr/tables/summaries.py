@@ -350,12 +350,11 @@ class _Summary:
     @cached_property
     def median(self) -> pa.Array:
         ranks = order_codes(pa.table({self._name: self._floats}), [Order(self._name, False)])
-        order = group_rows(self._ids, ranks).order
-        starts = np.cumsum(self.size) - self.size
-        low, high = starts + np.maximum(self.count - 1, 0) // 2, starts + self.count // 2
+        order, starts = group_rows(self._ids, ranks)
+        assert order is not None
+        low = order[starts + np.maximum(self.count - 1, 0) // 2]
+        high = order[starts + self.count // 2]
         values = fixed_width_values(self._floats)
-        if order is not None:
-            low, high = order[low], order[high]
         with np.errstate(invalid="ignore", over="ignore"):
             return self._in_own_unit(np.where(self.count, (values[low] + values[high]) / 2, np.nan))
 

@@ -183,11 +183,12 @@ def test_the_pool_is_reused_by_all_tasks_and_jobs():
         assert len(pids() | pids() | pids()) <= 2
 
 
-def test_a_slow_function_moves_to_processes_and_a_fast_one_stays():
-    def busy(k, v):
-        sum(range(5000 * len(v)))
-        return {"pid": os.getpid()}
+def busy(k, v):
+    sum(range(5000 * len(v)))
+    return {"pid": os.getpid()}
 
+
+def test_a_slow_function_moves_to_processes_and_a_fast_one_stays():
     rows = pd.DataFrame({"n": range(60_000)})
     with fm.options(workers=2):
         fast = fm.mapreduce(rows, map=lambda k, v: {"pid": os.getpid()})
@@ -197,10 +198,6 @@ def test_a_slow_function_moves_to_processes_and_a_fast_one_stays():
 
 
 def test_a_slow_function_moves_even_if_other_threads_fill_the_cores():
-    def busy(k, v):
-        sum(range(5000 * len(v)))
-        return {"pid": os.getpid()}
-
     done = threading.Event()
 
     def spin():

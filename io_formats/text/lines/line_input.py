@@ -132,7 +132,7 @@ class LineInput(InputFormat):
         edges = self._plan.edges.get(file.path)
         if edges is None:
             edges = self._source(file).edges(size) if file.size > size else ()
-        ratio = _COMPRESSION_RATIO if file.compression else 1
+        ratio = _text_ratio(file)
         return [Split(file, (b - a) * ratio, (a, b)) for a, b in pairwise((0, *edges, file.size))]
 
     def read(self, split: Split, request: Request) -> Iterator[pa.Table]:
@@ -280,8 +280,12 @@ def _block(batch_bytes: int) -> int:
     return max(16, min(batch_bytes // 2, _BLOCK_BYTES))
 
 
+def _text_ratio(file: File) -> int:
+    return _COMPRESSION_RATIO if file.compression else 1
+
+
 def _text_bytes(files: Sequence[File]) -> int:
-    return sum(file.size * (_COMPRESSION_RATIO if file.compression else 1) for file in files)
+    return sum(file.size * _text_ratio(file) for file in files)
 
 
 def _to_sample(files: Sequence[File], layouts: Mapping[str, Layout]) -> list[File]:
